@@ -1,0 +1,63 @@
+"""How numerical code is compiled, and the array types that it works on."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+import xxhash
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bools = NDArray[np.bool_]
+F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
+I32 = NDArray[np.int32]
+I64 = NDArray[np.int64]
+U8 = NDArray[np.uint8]
+U64 = NDArray[np.uint64]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CACHE = Path(
+    os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("rillet") / "kernels"
+)
+_SOURCE_ROOT = Path(__file__).parent.parent
+_OWN_IMPORT = re.compile(r"^from (rillet\.[\w.]+) import", re.MULTILINE)
+
+
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Covers imported modules too: Numba alone would keep callers of an edited callee."""
+    path = _SOURCE_ROOT / f"{module.replace('.', '/')}.py"
+    source = path.read_text() if path.exists() else ""
+    if "kernel" not in source:
+        return ""
+    imported = "".join(_source_digest(name) for name in _OWN_IMPORT.findall(source))
+    return xxhash.xxh3_64_hexdigest((source + imported).encode())
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    numba.config.CACHE_DIR = str(CACHE / _source_digest(function.__module__))
+    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    return cast(Function, compiler(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compiles on first use, with strict arithmetic so that replicas agree."""
+    return _compile(function)
+
+
+def tight_kernel(function: Function) -> Function:
+    """A kernel that neither creates nor returns arrays, and so skips reference counting."""
+    return _compile(function, _nrt=False)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A tight kernel whose sums may be reordered into vector lanes, the same way on one CPU."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})

@@ -1,0 +1,1 @@
+"""Mathematics on arrays: no Redis, HTTP or clock."""

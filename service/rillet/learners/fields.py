@@ -1,0 +1,165 @@
+"""Gives field names lasting column numbers, and counts how each field was read."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rillet.events.batch import Batch, Sparse
+from rillet.events.schema import derived_field, source_field
+from rillet.events.texts import hash_text, mix, starts_of
+from rillet.kernels import I32, I64, U64, tight_kernel
+from rillet.learners.state import State, Stateful, grown, roomy
+
+MAX_NAMED_COLUMNS = 16_384
+SHARED_COLUMNS = 1024
+"""Fields past the cap share these columns, by the hash of their name."""
+SKETCH_SIZE = 128
+"""Distinct values are counted exactly below this, and within about 10% above it."""
+_NO_HASH = np.iinfo(np.uint64).max
+_UNKNOWN = -1
+
+
+@tight_kernel
+def _first_rows(starts: I64, columns: I32, first_rows: I64) -> None:
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            first_rows[columns[at]] = min(first_rows[columns[at]], row)
+
+
+@tight_kernel
+def _count(starts: I64, columns: I32, bits: U64, rows: I64, ceilings: U64, sketches: U64) -> None:
+    """Counts the rows that hold each column, and keeps its smallest value hashes, in order."""
+    for row in range(len(starts) - 1):
+        previous = -1
+        for at in range(starts[row], starts[row + 1]):
+            column = columns[at]
+            rows[column] += column != previous
+            previous = column
+            hashed = mix(bits[at])
+            if hashed >= ceilings[column]:
+                continue
+            sketch = sketches[column]
+            place = 0
+            step = SKETCH_SIZE // 2
+            while step:
+                place += step * (sketch[place + step - 1] < hashed)
+                step //= 2
+            if sketch[place] != hashed:
+                for later in range(SKETCH_SIZE - 1, place, -1):
+                    sketch[later] = sketch[later - 1]
+                sketch[place] = hashed
+                ceilings[column] = sketch[SKETCH_SIZE - 1]
+
+
+def _moved(table: Sparse, moves: I32, drop_unknown: bool) -> Sparse:
+    columns = moves.take(table.columns)
+    if not drop_unknown:
+        return Sparse(table.starts, columns, table.values)
+    known = columns != _UNKNOWN
+    return Sparse(starts_of(known)[table.starts], columns[known], table.values[known])
+
+
+class Columns(Stateful):
+    """Columns are numbered by the row in which a field first appears, ties by name."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[str, int] = {}
+
+    def load(self, state: State, prefix: str = "") -> None:
+        super().load(state, prefix)
+        self._numbers = {name: column for column, name in enumerate(self.names)}
+
+    def _column(self, name: str) -> int:
+        if name in self._numbers or len(self.names) < MAX_NAMED_COLUMNS:
+            return self._numbers.get(name, _UNKNOWN)
+        return self._numbers.get(_shared_name(name), _UNKNOWN)
+
+    def _add(self, batch: Batch) -> None:
+        first_rows = np.full(len(batch.fields), batch.size)
+        for table in batch.numbers, batch.tokens:
+            _first_rows(table.starts, table.columns, first_rows)
+        for row, name in sorted(zip(first_rows.tolist(), batch.fields, strict=True)):
+            if row < batch.size and self._column(name) == _UNKNOWN:
+                own_name = name if len(self.names) < MAX_NAMED_COLUMNS else _shared_name(name)
+                self._numbers[own_name] = len(self.names)
+                self.names.append(own_name)
+
+    def translate(self, batch: Batch) -> Batch:
+        """The batch in these columns, less the fields that have none. Changes nothing."""
+        if batch.fields == self.names[: len(batch.fields)]:
+            return replace(batch, fields=self.names)
+        columns = list(map(self._column, batch.fields))
+        moves, drop_unknown = np.array(columns, np.int32), _UNKNOWN in columns
+        numbers = _moved(batch.numbers, moves, drop_unknown)
+        tokens = _moved(batch.tokens, moves, drop_unknown)
+        return replace(batch, fields=self.names, numbers=numbers, tokens=tokens)
+
+    def learn(self, batch: Batch) -> Batch:
+        """Gives new fields their columns, then translates."""
+        if not all(map(self._numbers.__contains__, batch.fields)):
+            self._add(batch)
+        return self.translate(batch)
+
+
+def _shared_name(name: str) -> str:
+    return derived_field("(other fields)", f"shared_{hash_text(name) % SHARED_COLUMNS}")
+
+
+class Fields(Columns):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = 0
+        self.number_rows = np.zeros(0, np.int64)
+        self.token_rows = np.zeros(0, np.int64)
+        self.ceilings = np.zeros(0, np.uint64)
+        self.sketches = np.zeros((0, SKETCH_SIZE), np.uint64)
+
+    def learn(self, batch: Batch) -> Batch:
+        batch = super().learn(batch)
+        if len(self.names) > len(self.ceilings):
+            width = roomy(len(self.names))
+            self.number_rows = grown(self.number_rows, width)
+            self.token_rows = grown(self.token_rows, width)
+            self.ceilings = grown(self.ceilings, width, fill=_NO_HASH)
+            self.sketches = grown(self.sketches, width, fill=_NO_HASH)
+        self.rows += batch.size
+        for table, rows in (batch.numbers, self.number_rows), (batch.tokens, self.token_rows):
+            if len(table.values):
+                bits = table.values.view(np.uint64)
+                _count(table.starts, table.columns, bits, rows, self.ceilings, self.sketches)
+        return batch
+
+    def _distinct(self, column: int) -> int:
+        if self.ceilings[column] == _NO_HASH:
+            return int(np.count_nonzero(self.sketches[column] != _NO_HASH))
+        return max(SKETCH_SIZE, round((SKETCH_SIZE - 1) * 2.0**64 / float(self.ceilings[column])))
+
+    def summary(self) -> list[dict[str, Any]]:
+        """For each of the user's fields: its type, and its missing and distinct counts."""
+        sources: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            sources.setdefault(source_field(name), []).append(column)
+        return [self._describe(name, columns) for name, columns in sources.items()]
+
+    def _describe(self, name: str, columns: list[int]) -> dict[str, Any]:
+        rows = dict.fromkeys(("number", "category", "text", "time"), 0)
+        for column in columns:
+            numbers, tokens = int(self.number_rows[column]), int(self.token_rows[column])
+            if self.names[column] == derived_field(name, "words"):
+                rows["text"] = tokens
+            elif self.names[column] == derived_field(name, "day_cos"):
+                rows["time"] = numbers
+            elif self.names[column] == name or len(columns) > SHARED_COLUMNS // 2:
+                rows["number"], rows["category"] = numbers, tokens
+        # Text of several words is a category as well.
+        rows["category"] = max(rows["category"] - rows["text"], 0)
+        present = sum(rows.values())
+        return {
+            "name": name,
+            "type": max(rows, key=rows.__getitem__),
+            "read_as": {kind: count for kind, count in rows.items() if count},
+            "missing": self.rows - present,
+            "distinct": min(max(map(self._distinct, columns)), present),
+        }

@@ -1,0 +1,206 @@
+"""A bounded table from id hashes to row numbers that evicts the least recently used."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.kernels import I32, I64, U64, Bools, tight_kernel
+from rillet.learners.state import Stateful, grown, roomy
+
+NONE = -1
+# Positions in Index.counters.
+SIZE, USED, OLDEST, NEWEST, FREE, EVICTED, LIMIT = range(7)
+
+
+class Index(NamedTuple):
+    buckets: I32
+    """Open addressing; holds row + 1."""
+    hashes: U64
+    older: I32
+    newer: I32
+    """Also chains the free rows."""
+    counters: I64
+
+
+@tight_kernel
+def _home(index: Index, key: np.uint64) -> int:
+    return np.int64(key & np.uint64(len(index.buckets) - 1))  # type: ignore[return-value]
+
+
+@tight_kernel
+def _bucket(index: Index, key: np.uint64) -> int:
+    at = _home(index, key)
+    while index.buckets[at] and index.hashes[index.buckets[at] - 1] != key:
+        at = (at + 1) & (len(index.buckets) - 1)
+    return at
+
+
+@tight_kernel
+def find(index: Index, key: np.uint64) -> int:
+    """The id's row, or NONE. Changes nothing."""
+    return int(index.buckets[_bucket(index, key)]) - 1
+
+
+@tight_kernel
+def _unlink(index: Index, row: int) -> None:
+    older, newer = index.older[row], index.newer[row]
+    if older == NONE:
+        index.counters[OLDEST] = newer
+    else:
+        index.newer[older] = newer
+    if newer == NONE:
+        index.counters[NEWEST] = older
+    else:
+        index.older[newer] = older
+
+
+@tight_kernel
+def release(index: Index, row: int) -> None:
+    """Forgets the id in `row`; a later `claim` reuses the row."""
+    mask = len(index.buckets) - 1
+    hole = _bucket(index, index.hashes[row])
+    at = (hole + 1) & mask
+    while index.buckets[at]:
+        home = _home(index, index.hashes[index.buckets[at] - 1])
+        if (at - home) & mask >= (at - hole) & mask:
+            index.buckets[hole] = index.buckets[at]
+            hole = at
+        at = (at + 1) & mask
+    index.buckets[hole] = 0
+    _unlink(index, row)
+    index.hashes[row] = 0
+    index.newer[row] = index.counters[FREE]
+    index.counters[FREE] = row
+    index.counters[SIZE] -= 1
+
+
+@tight_kernel
+def claim(index: Index, key: np.uint64) -> tuple[int, bool]:
+    """The id's row, now the most recent, and whether the caller must reset that row."""
+    counters = index.counters
+    row = find(index, key)
+    is_new = row == NONE
+    if is_new:
+        if counters[SIZE] >= counters[LIMIT]:
+            release(index, counters[OLDEST])
+            counters[EVICTED] += 1
+        row = counters[FREE]
+        if row == NONE:
+            row = counters[USED]
+            counters[USED] += 1
+        else:
+            counters[FREE] = index.newer[row]
+        index.buckets[_bucket(index, key)] = row + 1
+        index.hashes[row] = key
+        counters[SIZE] += 1
+    else:
+        _unlink(index, row)
+    index.older[row], index.newer[row] = counters[NEWEST], NONE
+    if counters[NEWEST] == NONE:
+        counters[OLDEST] = row
+    else:
+        index.newer[counters[NEWEST]] = row
+    counters[NEWEST] = row
+    return row, is_new
+
+
+@tight_kernel
+def _find_all(index: Index, keys: U64, rows: I64) -> None:
+    for at in range(len(keys)):
+        rows[at] = find(index, keys[at])
+
+
+@tight_kernel
+def _claim_all(index: Index, keys: U64, rows: I64, is_new: Bools) -> None:
+    for at in range(len(keys)):
+        rows[at], is_new[at] = claim(index, keys[at])
+
+
+@tight_kernel
+def _release_all(index: Index, rows: I64) -> None:
+    for at in range(len(rows)):
+        release(index, rows[at])
+
+
+@tight_kernel
+def _oldest(index: Index, rows: I64) -> None:
+    row = index.counters[OLDEST]
+    for at in range(len(rows)):
+        rows[at] = row
+        row = index.newer[row]
+
+
+@tight_kernel
+def _rehash(index: Index, previous: I32) -> None:
+    for at in range(len(previous)):
+        if previous[at]:
+            index.buckets[_bucket(index, index.hashes[previous[at] - 1])] = previous[at]
+
+
+class IdTable(Stateful):
+    """Row numbers depend on the order of calls alone, never on the capacity."""
+
+    def __init__(self, limit: int) -> None:
+        counters = np.array([0, 0, NONE, NONE, NONE, 0, limit], np.int64)
+        links = np.zeros(0, np.int32)
+        self.index = Index(np.zeros(2, np.int32), np.zeros(0, np.uint64), links, links, counters)
+
+    @property
+    def size(self) -> int:
+        return int(self.index.counters[SIZE])
+
+    @property
+    def evicted(self) -> int:
+        return int(self.index.counters[EVICTED])
+
+    @property
+    def capacity(self) -> int:
+        """The length that tables indexed by row must have."""
+        return len(self.index.hashes)
+
+    def reserve(self, new_ids: int) -> None:
+        """Call before a kernel that may `claim` so many unknown ids."""
+        old = self.index
+        limit = int(old.counters[LIMIT])
+        if min(self.size + new_ids, limit) <= self.capacity:
+            return
+        capacity = min(roomy(self.size + new_ids), limit)
+        bucket_count = 1 << (capacity * 3 // 2).bit_length()
+        buckets = old.buckets
+        if bucket_count > len(buckets):
+            buckets = np.zeros(bucket_count, np.int32)
+        hashes = grown(old.hashes, capacity)
+        older, newer = grown(old.older, capacity), grown(old.newer, capacity)
+        self.index = Index(buckets, hashes, older, newer, old.counters)
+        if buckets is not old.buckets:
+            _rehash(self.index, old.buckets)
+
+    def find(self, keys: U64) -> I64:
+        rows = np.empty(len(keys), np.int64)
+        _find_all(self.index, keys, rows)
+        return rows
+
+    def claim(self, keys: U64) -> tuple[I64, Bools]:
+        """Claims in order. Within one call an evicted row can pass to a later id."""
+        self.reserve(int(np.count_nonzero(self.find(keys) == NONE)))
+        rows, is_new = np.empty(len(keys), np.int64), np.empty(len(keys), np.bool_)
+        _claim_all(self.index, keys, rows, is_new)
+        return rows, is_new
+
+    def release(self, rows: I64) -> None:
+        """Takes distinct rows that are in use."""
+        _release_all(self.index, rows)
+
+    def oldest(self, count: int) -> I64:
+        """Up to `count` rows in use, least recently used first."""
+        rows = np.empty(max(min(count, self.size), 0), np.int64)
+        _oldest(self.index, rows)
+        return rows
+
+    def set_limit(self, limit: int) -> I64:
+        """Returns the rows that a lower limit evicted."""
+        evicted = self.oldest(self.size - limit)
+        self.release(evicted)
+        self.index.counters[EVICTED] += len(evicted)
+        self.index.counters[LIMIT] = limit
+        return evicted

@@ -1,0 +1,61 @@
+"""The settings that every kind of model has."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from rillet.events.schema import FeatureType, Role, Schema, normal_text
+
+FieldName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=512),
+    AfterValidator(normal_text),
+]
+Purpose = Literal["learn", "predict"]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    operating: ClassVar[frozenset[str]] = frozenset({"dedupe_s", "max_dedupe_ids"})
+    """The keys that can change while the model keeps what it has learned."""
+
+    kind: str
+    algorithm: str
+    seed: int = Field(0, ge=0, lt=2**32, description="Start of every random choice.")
+    weight_field: FieldName | None = Field(None, description="Holds each event's weight.")
+    id_field: FieldName = Field("event_id", description="Holds each event's id.")
+    ignore: list[FieldName] = Field([], max_length=20_000, description="Fields to leave out.")
+    features: dict[FieldName, FeatureType] = Field(
+        {}, max_length=20_000, description="Types of fields, where their values would mislead."
+    )
+    dedupe_s: float | None = Field(
+        None, gt=0, le=1e8, description="Drops events whose id was seen within so many seconds."
+    )
+    max_dedupe_ids: int = Field(
+        1_000_000, ge=1, le=100_000_000, description="Ids kept for dedupe_s; the oldest go first."
+    )
+
+    def roles(self, purpose: Purpose) -> list[Role]:
+        """Kinds add their own. What only learning reads is left out of predictions."""
+        roles = [Role("event_id", (self.id_field,), "id")]
+        if self.weight_field and purpose == "learn":
+            roles.append(Role("weight", (self.weight_field,), "number", minimum=0))
+        return roles
+
+    def event_schema(self, purpose: Purpose) -> Schema:
+        roles = self.roles(purpose)
+        unread = {f for role in self.roles("learn") if role not in roles for f in role.fields}
+        unread -= {name for role in roles for name in role.fields}
+        return Schema(
+            tuple(roles),
+            ignore=frozenset(self.ignore) | unread,
+            declared=tuple(sorted(self.features.items())),
+        )
+
+    def last_step(self) -> "Spec":
+        """The spec whose answers users get."""
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
