@@ -67,3 +67,8 @@ class Unavailable(RilletError):
 
 class Damaged(Unavailable):
     """Stored state that this build cannot open. It is left as it is."""
+
+
+def error_for(status: int) -> type[RilletError]:
+    matches = (error for error in RilletError.__subclasses__() if error.status == status)
+    return next(matches, RilletError)

@@ -1,0 +1,95 @@
+"""A Batch as the log stores it."""
+
+import numpy as np
+from msgspec import Struct
+
+from rillet.events.batch import Batch, Label, Labels, Sparse
+from rillet.events.texts import Texts
+from rillet.kernels import Array
+
+
+class WireSparse(Struct, array_like=True):
+    starts: memoryview
+    """Empty when every row holds the same columns, which are then given once."""
+    columns: memoryview
+    values: memoryview
+
+
+class WireBatch(Struct, array_like=True):
+    size: int
+    fields: list[str]
+    numbers: WireSparse
+    tokens: WireSparse
+    amounts: dict[str, memoryview]
+    ids: dict[str, tuple[memoryview, memoryview]]
+    labels: tuple[list[Label | tuple[str]], memoryview] | None
+    """An integer too large for MessagePack is its digits, in a tuple."""
+
+
+_NOTHING = memoryview(b"")
+
+
+def _array(data: memoryview, dtype: type) -> Array:
+    return np.frombuffer(data, dtype).copy()
+
+
+def _pack_sparse(table: Sparse) -> WireSparse:
+    starts, columns, values = table
+    size = len(starts) - 1
+    if not len(values):
+        return WireSparse(_NOTHING, _NOTHING, _NOTHING)
+    width = int(starts[1])
+    if (
+        size * width == len(values)
+        and (starts[1:] - starts[:-1] == width).all()
+        and (columns[width:] == columns[:-width]).all()
+    ):
+        return WireSparse(_NOTHING, columns[:width].data, values.data)
+    return WireSparse(starts.data, columns.data, values.data)
+
+
+def _unpack_sparse(wire: WireSparse, size: int, dtype: type) -> Sparse:
+    columns, values = _array(wire.columns, np.int32), _array(wire.values, dtype)
+    if wire.starts.nbytes:
+        return Sparse(_array(wire.starts, np.int64), columns, values)
+    return Sparse(np.arange(size + 1) * len(columns), np.tile(columns, size), values)
+
+
+def _pack_label(label: Label) -> Label | tuple[str]:
+    return (str(label),) if isinstance(label, int) and label.bit_length() > 63 else label
+
+
+def pack(batch: Batch) -> WireBatch:
+    return WireBatch(
+        batch.size,
+        batch.fields,
+        _pack_sparse(batch.numbers),
+        _pack_sparse(batch.tokens),
+        {role: values.data for role, values in batch.amounts.items()},
+        {
+            role: (texts.starts.data if len(texts.data) else _NOTHING, texts.data.data)
+            for role, texts in batch.ids.items()
+        },
+        batch.labels and (list(map(_pack_label, batch.labels.values)), batch.labels.codes.data),
+    )
+
+
+def unpack(wire: WireBatch) -> Batch:
+    labels = None
+    if wire.labels:
+        values = [int(label[0]) if isinstance(label, tuple) else label for label in wire.labels[0]]
+        labels = Labels(values, _array(wire.labels[1], np.int32))
+    return Batch(
+        wire.size,
+        wire.fields,
+        _unpack_sparse(wire.numbers, wire.size, np.float64),
+        _unpack_sparse(wire.tokens, wire.size, np.uint64),
+        {role: _array(data, np.float64) for role, data in wire.amounts.items()},
+        {
+            role: Texts(_array(starts, np.int64), _array(data, np.uint8))
+            if data.nbytes
+            else Texts.missing(wire.size)
+            for role, (starts, data) in wire.ids.items()
+        },
+        labels,
+    )

@@ -1,0 +1,1 @@
+"""The only place that knows Redis: keys, scripts and the private server."""

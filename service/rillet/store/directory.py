@@ -1,0 +1,49 @@
+"""The names of all models, and the agenda of those that need upkeep.
+
+In a cluster these keys cannot change atomically with a model's, so a writer marks the model before
+it appends, and a mark outlives by a margin the time for which the writer relies on it.
+"""
+
+from typing import NamedTuple
+
+from rillet.store.connection import Connection
+from rillet.store.keys import DIRECTORY
+
+MARK_RELIED_ON_S = 2.0
+MARK_KEPT_S = 6.0
+SWEEPER_LEASE_MS = 2000
+
+
+class Agenda(NamedTuple):
+    is_sweeper: bool
+    marks: dict[str, float]
+    """When each due model was marked, in Unix seconds."""
+
+
+class Directory:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def names(self) -> list[str]:
+        """Can include a model whose creation or deletion was cut short."""
+        members = await self._connection.command("SMEMBERS", DIRECTORY.models)
+        return sorted(member.decode() for member in members)
+
+    async def mark(self, name: str, max_models: int | None = None) -> bool:
+        """Lists the model and puts it on the agenda. False if the list is full."""
+        return bool(await self._connection.run("mark", DIRECTORY, name, max_models or ""))
+
+    async def mark_all(self) -> None:
+        await self._connection.run("mark_all", DIRECTORY)
+
+    async def unlist(self, name: str) -> None:
+        await self._connection.run("unlist", DIRECTORY, name)
+
+    async def agenda(self, worker: str) -> Agenda:
+        is_sweeper, due = await self._connection.run("agenda", DIRECTORY, worker, SWEEPER_LEASE_MS)
+        pairs = zip(due[::2], due[1::2], strict=True)
+        return Agenda(bool(is_sweeper), {name.decode(): float(ms) / 1000 for name, ms in pairs})
+
+    async def postpone(self, name: str, marked: float, due: float | None) -> None:
+        due_ms = "" if due is None else round(due * 1000)
+        await self._connection.run("postpone", DIRECTORY, name, round(marked * 1000), due_ms)
