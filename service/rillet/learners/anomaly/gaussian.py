@@ -1,0 +1,161 @@
+"""Each numeric field as a normal distribution, alone or correlated with the others.
+
+The score is the Mahalanobis distance. Moments follow West (1979), and are plain sufficient
+statistics: those of two streams can be merged exactly.
+"""
+
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from rillet.events.batch import Batch, Sparse
+from rillet.kernels import F64, I32, I64, tight_kernel
+from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame
+from rillet.learners.anomaly.correlation import (
+    PAIR_MOMENTS,
+    Workspace,
+    decorrelate,
+    learn_pairs,
+    pair_count,
+)
+from rillet.learners.anomaly.numbers import MAX_MAGNITUDE, NumberSlots
+from rillet.learners.anomaly.spec import AnomalySpec
+from rillet.learners.base import Json
+from rillet.learners.state import grown, roomy
+
+MAX_FIELDS, MAX_KEYED_FIELDS = 32_768, 256
+GLITCH_SIGMAS = 1e4
+"""One event this far out would blind its field for good, so it is learned only if it lasts."""
+GLITCH_PATIENCE = 10
+MIN_HISTORY = 5
+"""The weight that a field needs before its values are scored."""
+
+WEIGHT, MEAN, SQUARES = range(3)
+FIELD_MOMENTS = 3
+
+
+class Moments(NamedTuple):
+    fields: F64
+    """By baseline and slot: weight, mean, and the sum of squared deviations."""
+    pairs: F64
+    """By baseline and pair of correlated slots."""
+    glitches: I64
+    """By baseline: how many of the latest events in a row were glitches."""
+
+
+@tight_kernel
+def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
+    """Fills in z-scores, NaN for fields that are too new. Tells whether one is a glitch."""
+    is_glitch = False
+    for at in range(len(slots)):
+        weight, squares = fields[slots[at], WEIGHT], fields[slots[at], SQUARES]
+        offset = values[at] - fields[slots[at], MEAN]
+        if weight < MIN_HISTORY:
+            deviations[at] = math.nan
+        elif squares > 0:
+            deviations[at] = min(max(offset / math.sqrt(squares / weight), -MAX_SCORE), MAX_SCORE)
+            is_glitch |= abs(deviations[at]) > GLITCH_SIGMAS and weight > 2 * GLITCH_PATIENCE
+        else:
+            # A change in a constant is the stranger, the longer it has been constant.
+            deviations[at] = min(weight, GLITCH_SIGMAS) if offset else 0.0
+    return is_glitch
+
+
+@tight_kernel
+def _learn_fields(fields: F64, slots: I32, values: F64, weight: float, decay: float) -> None:
+    for at in range(len(slots)):
+        field = fields[slots[at]]
+        offset = values[at] - field[MEAN]
+        earlier = field[WEIGHT] * decay
+        field[WEIGHT] = earlier + weight
+        share = weight / field[WEIGHT]
+        field[MEAN] += share * offset
+        field[SQUARES] = field[SQUARES] * decay + earlier * share * offset * offset
+
+
+@tight_kernel
+def _measure(
+    moments: Moments,
+    numbers: Sparse,
+    columns: I32,
+    baselines: Baselines,
+    findings: Findings,
+    work: Workspace,
+    decay: float,
+    learn: bool,
+) -> None:
+    for row in range(len(baselines.rows)):
+        key = baselines.rows[row]
+        start, stop = numbers.starts[row], numbers.starts[row + 1]
+        slots, values = numbers.columns[start:stop], numbers.values[start:stop]
+        if not baselines.seen[row]:
+            if not learn:
+                continue
+            moments.fields[key].fill(0)
+            moments.pairs[key].fill(0)
+            moments.glitches[key] = 0
+        fields, pairs = moments.fields[key], moments.pairs[key]
+        is_glitch = _standardise(fields, slots, values, work.deviations)
+        squared = decorrelate(pairs, slots, work)
+        findings.scores[row] = min(math.sqrt(squared), MAX_SCORE)
+        total = 0.0
+        overflows = False
+        for at in range(len(slots)):
+            total += work.parts[at]
+            overflows |= abs(values[at]) == MAX_MAGNITUDE
+        for at in range(len(slots) if total else 0):
+            blame(findings, row, columns[slots[at]], work.parts[at] / total)
+        weight = baselines.weights[row]
+        if weight and not overflows:
+            moments.glitches[key] = moments.glitches[key] + 1 if is_glitch else 0
+            if not 0 < moments.glitches[key] <= GLITCH_PATIENCE:
+                _learn_fields(fields, slots, values, weight, decay)
+                learn_pairs(pairs, slots, values, weight, decay, len(work.factor))
+
+
+class GaussianDetector(Detector[AnomalySpec]):
+    algorithm = "gaussian"
+    max_correlated: ClassVar[tuple[int, int]] = 0, 0
+    """How many fields are watched in pairs, without keys and with them."""
+
+    def __init__(self, spec: AnomalySpec) -> None:
+        super().__init__(spec)
+        self.numbers = NumberSlots(MAX_KEYED_FIELDS if spec.key_field else MAX_FIELDS)
+        self.moments = Moments(
+            np.zeros((1, 0, FIELD_MOMENTS)), np.zeros((1, 0, PAIR_MOMENTS)), np.zeros(1, np.int64)
+        )
+        self._correlated = self.max_correlated[bool(spec.key_field)]
+
+    def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
+        numbers = self.numbers.place(batch, learn)
+        width = self.numbers.used
+        correlated = min(width, self._correlated)
+        fields, pairs, glitches = self.moments
+        if learn and (len(fields) < self.capacity or fields.shape[1] < width or correlated):
+            self.moments = Moments(
+                grown(fields, self.capacity, roomy(width)),
+                grown(pairs, self.capacity, pair_count(correlated)),
+                grown(glitches, self.capacity),
+            )
+        work = Workspace.sized(width, correlated)
+        columns, decay = self.numbers.columns, self.spec.decay()
+        _measure(self.moments, numbers, columns, baselines, findings, work, decay, learn)
+
+    def erase(self, rows: I64) -> None:
+        for table in self.moments:
+            table[rows] = 0
+
+    def describe(self, fields: list[str]) -> Json:
+        names = self.numbers.names(fields)
+        if self.spec.key_field:
+            return {"watched": names}
+        moments = zip(names, self.moments.fields[0].tolist(), strict=False)
+        return {
+            "watched": names,
+            "normal": {
+                name: {"mean": mean, "std": math.sqrt(squares / weight)}
+                for name, (weight, mean, squares) in moments
+                if weight
+            },
+        }
