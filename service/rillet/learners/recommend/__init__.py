@@ -1,0 +1,1 @@
+"""Recommenders: predicted ratings, ranked lists and similar items."""

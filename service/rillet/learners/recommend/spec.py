@@ -1,0 +1,68 @@
+"""A recommender's settings."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from rillet.events.schema import Role, Schema
+from rillet.learners.spec import FieldName, Purpose, Spec
+
+MAX_TYPES = 100
+MAX_STRENGTH = 100.0
+TYPE_WEIGHTS = {
+    "view": 1.0,
+    "click": 1.0,
+    "like": 2.0,
+    "cart": 2.0,
+    "purchase": 4.0,
+    "dislike": 0.0,
+}
+
+
+class RecommenderSpec(Spec):
+    operating: ClassVar[frozenset[str]] = Spec.operating | {
+        "type_weights",
+        "max_users",
+        "max_items",
+    }
+
+    user_field: FieldName = Field("user", description="Holds the user's id.")
+    item_field: FieldName = Field("item", description="Holds the item's id.")
+    rating_field: FieldName = Field("rating", description="Holds a rating, on any scale.")
+    time_field: FieldName = Field("timestamp", description="Holds Unix time or ISO text.")
+    type_field: FieldName = Field("type", description="Holds the event's type, such as view.")
+    type_weights: dict[FieldName, Annotated[float, Field(ge=0, le=MAX_STRENGTH)]] = Field(
+        TYPE_WEIGHTS,
+        max_length=MAX_TYPES,
+        description="How much interest each type of event shows. Other types count 1.",
+    )
+    seen_types: list[FieldName] | None = Field(
+        None,
+        max_length=MAX_TYPES,
+        description="The types that keep an item out of the user's later lists; all by default.",
+    )
+    factors: int = Field(10, ge=1, le=128, description="Rank of the factorisation of ratings.")
+    max_users: int = Field(
+        2_000_000, ge=1, le=100_000_000, description="The least recently active go first."
+    )
+    max_items: int = Field(
+        500_000, ge=1, le=10_000_000, description="The least recently active go first."
+    )
+
+    def roles(self, purpose: Purpose) -> list[Role]:
+        roles = [
+            *super().roles(purpose),
+            Role("user", (self.user_field,), "id", required=True),
+            Role("item", (self.item_field,), "id", required=True),
+        ]
+        if purpose == "learn":
+            roles += [
+                Role("rating", (self.rating_field,), "number"),
+                Role("time", (self.time_field,), "time"),
+                Role("type", (self.type_field,), "id"),
+            ]
+        return roles
+
+    def event_schema(self, purpose: Purpose) -> Schema:
+        return replace(super().event_schema(purpose), features=False)
