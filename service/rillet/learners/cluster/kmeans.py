@@ -1,0 +1,47 @@
+"""k-means in one pass: a weighted solve over micro-clusters, as in CluStream (Aggarwal, 2003)."""
+
+import numpy as np
+
+from rillet.kernels import F64, I64
+from rillet.learners.cluster.micro import MicroClusterer
+from rillet.learners.cluster.spec import ClustererSpec
+from rillet.learners.cluster.stream import Sums
+from rillet.learners.partition import Search
+
+RESTARTS = 1
+BREATHS = 2
+"""Each solve starts from the last one's answer, so a little search each time adds up."""
+ORDINARY_DISTANCE = 1.25
+"""Squared, as a multiple of the mean. What lies beyond it is a sign of a new or moved cluster."""
+TOLERATED_COST = 0.01
+TOLERATED_EVENTS = 8
+"""Such signs bring a solve forward at this share of the cost plus that many events' worth."""
+QUICK_WORK = 200_000
+"""Micro-clusters times slots times k that one solve gets through in about 10 ms."""
+
+
+class KMeans(MicroClusterer[ClustererSpec]):
+    algorithm = "kmeans"
+    spec_type = ClustererSpec
+    examples = ({"k": 3}, {"k": 4, "scale": False, "half_life": 200})
+
+    min_capacity = 256
+    capacity_per_cluster = 12
+    solve_growth = 1 / 8
+
+    def is_slow(self, rows: int) -> bool:
+        """Any event can bring a solve forward, so only the size of the solve matters."""
+        capacity = len(self.micro.weights)
+        return capacity * max(self.slots.table.size * self.spec.k, capacity) > QUICK_WORK
+
+    def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
+        search = Search(points, sums.weights, random)
+        return search.best(self.spec.k, sums.labels, RESTARTS, BREATHS).labels
+
+    def _prototypes(self, sums: Sums) -> Sums:
+        return self._clusters(sums)
+
+    def _patience(self, prototypes: Sums) -> tuple[float, float]:
+        cost, weight = self._cost(prototypes), float(prototypes.weights.sum())
+        share = TOLERATED_COST + TOLERATED_EVENTS / self._remembered_events()
+        return ORDINARY_DISTANCE * cost / weight, share * cost

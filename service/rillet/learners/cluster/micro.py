@@ -1,0 +1,214 @@
+"""Clusterers that keep a bounded set of micro-clusters, and now and then partition those."""
+
+from abc import abstractmethod
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from rillet.events.batch import Batch
+from rillet.kernels import F64, I64
+from rillet.learners.base import Json, Outputs
+from rillet.learners.cluster import stream
+from rillet.learners.cluster.base import NOT_READY, Clusterer
+from rillet.learners.cluster.spec import ClustererSpec
+from rillet.learners.cluster.stream import DUE, EVENTS, SIZE, Places, Progress, Sums, absorb
+from rillet.learners.cluster.ward import ward_groups
+from rillet.learners.partition import lasting_numbers
+from rillet.learners.scaling import MIN_VARIANCE, Moments, Scaling, fit_scaling, ratio
+from rillet.learners.slots import MAX_SLOTS, Rows, Slots
+from rillet.learners.state import grown, roomy
+
+MicroSpec = TypeVar("MicroSpec", bound=ClustererSpec)
+
+MAX_CELLS = 1 << 22
+"""Micro-clusters times slots; a cell takes 20 bytes."""
+CROWDED, THINNED = 7 / 8, 3 / 4
+"""A solve that finds this share of the micro-clusters in use merges them down to that."""
+OPENING_PRICE = 0.5
+"""As a share of the sum of squares within an average micro-cluster."""
+FADED = 1e-12
+"""Micro-clusters with under this share of the weight are dropped."""
+SOLVES_PER_HALF_LIFE = 4
+MAX_SOLVE_GAP = 32_768
+
+
+def pooled(sums: Sums, groups: I64, count: int) -> Sums:
+    """Adds up the micro-clusters of each group, which takes the label of its heaviest."""
+    order = np.lexsort((-sums.weights, groups))
+    firsts = np.searchsorted(groups[order], np.arange(count))
+    weights, held, totals = (np.add.reduceat(array[order], firsts) for array in sums[:3])
+    return Sums(weights, held, totals, sums.labels[order[firsts]], sums.squares)
+
+
+def _moments(sums: Sums) -> Moments:
+    return Moments(sums.weights.sum(), sums.held.sum(axis=0), sums.sums.sum(axis=0), sums.squares)
+
+
+class MicroClusterer(Clusterer[MicroSpec]):
+    """An event's cluster is that of the nearest prototype, which subclasses choose."""
+
+    min_capacity: ClassVar[int]
+    capacity_per_cluster: ClassVar[int]
+    solve_growth: ClassVar[float]
+    """A solve falls each time the stream has grown by this share."""
+
+    def __init__(self, spec: MicroSpec) -> None:
+        super().__init__(spec)
+        capacity = max(self.min_capacity, self.capacity_per_cluster * spec.k)
+        self.slots = Slots(min(MAX_SLOTS, MAX_CELLS // capacity))
+        table, labels = np.zeros((capacity, 0)), np.zeros(capacity, np.int64)
+        self.micro = Sums(np.zeros(capacity), table, table, labels, np.zeros(0))
+        self.scaling = Scaling.empty()
+        self.unit = 1.0
+        """Positions are in this unit, the stream's spread, so that single precision holds them."""
+        nowhere = np.zeros((0, 0)), self.scaling.absent_is_zero
+        self.anchors = Places.of(*nowhere, capacity, np.float32)
+        self.prototypes = Places.of(*nowhere, 0, np.float64)
+        self.prototype_labels = np.zeros(0, np.int64)
+        self.progress = Progress(np.array([0, 0, 1]), np.zeros(stream.TOLERANCE + 1))
+        self.progress.levels[stream.BOOST] = 1
+        self.progress.levels[stream.GROWTH] = 2 ** (1 / (spec.half_life or np.inf))
+
+    @abstractmethod
+    def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
+        """A label below k for each micro-cluster."""
+
+    def _prototypes(self, sums: Sums) -> Sums:
+        return sums
+
+    def _patience(self, prototypes: Sums) -> tuple[float, float]:
+        """The allowance and tolerance for surprise that brings the next solve forward."""
+        return 0.0, np.finfo(np.float64).max.item()
+
+    def learn(self, batch: Batch, detail: bool = False) -> Outputs:
+        rows = self.slots.learn(batch)
+        if self.slots.table.size > len(self.micro.squares):
+            weights, held, sums, labels, squares = self.micro
+            width = roomy(self.slots.table.size)
+            held, sums = grown(held, 0, width), grown(sums, 0, width)
+            self.micro = Sums(weights, held, sums, labels, grown(squares, width))
+        return self._absorb(rows, batch.fields)
+
+    def predict(self, batch: Batch, detail: bool = False) -> Outputs:
+        return self._absorb(self.slots.translate(batch), batch.fields)
+
+    def _absorb(self, rows: Rows, fields: list[str]) -> Outputs:
+        size, capacity = len(rows.weights), len(self.micro.weights)
+        clusters, distances = np.full(size, NOT_READY), np.empty(size)
+        scratch = np.zeros(capacity, np.float32), np.empty(capacity)
+        row = 0
+        while row < size:
+            first = row
+            places = self.anchors, self.prototypes, self.prototype_labels
+            frame = self.scaling, self.slots.by_slot.origins
+            answers = clusters, distances
+            row = absorb(self.micro, *places, *frame, self.progress, rows, row, *answers, *scratch)
+            distances[first:row] *= self.unit
+            if self.progress.counts[EVENTS] == self.progress.counts[DUE]:
+                self._solve(fields, int(rows.widths[row - 1]))
+        return {"cluster": clusters, "distance": distances}
+
+    def _may_solve(self, rows: int) -> bool:
+        size, events, due = self.progress.counts.tolist()
+        return bool(events + rows >= due or size + rows >= len(self.micro.weights))
+
+    def _remembered_events(self) -> float:
+        return min(float(self.progress.counts[EVENTS]), self.spec.half_life or np.inf)
+
+    def _in_use(self, width: int) -> Sums:
+        """A copy of the micro-clusters, in which the latest event has its own weight."""
+        weights, held, sums, labels, squares = self.micro
+        fade = 1 / self.progress.levels[stream.BOOST]
+        kept = weights > FADED * weights.sum()
+        held, sums = held[kept, :width] * fade, sums[kept, :width] * fade
+        return Sums(weights[kept] * fade, held, sums, labels[kept], squares[:width] * fade)
+
+    def _means(self, sums: Sums) -> F64:
+        """In the user's units. A number that no event of a group held takes the stream's mean."""
+        shifts, _, absent_is_zero = self.scaling
+        counted = np.where(absent_is_zero, sums.weights[:, None], sums.held)
+        means = ratio(sums.sums, counted)
+        means += ratio(sums.held, counted) * self.slots.by_slot.origins[: len(shifts)]
+        return np.where(counted > 0, means, shifts)
+
+    def _points(self, sums: Sums) -> F64:
+        points = (self._means(sums) - self.scaling.shifts) * self.scaling.factors
+        return points.clip(-stream.MAX_COORDINATE, stream.MAX_COORDINATE)
+
+    def _cost(self, sums: Sums) -> float:
+        """The sum of squared distances from every event to the mean of its group."""
+        _, factors, absent_is_zero = self.scaling
+        origins = self.slots.by_slot.origins[: len(factors)]
+        offsets = ratio(sums.sums, sums.held)
+        within = np.maximum(sums.squares - (sums.sums * offsets).sum(axis=0), 0)
+        if absent_is_zero.any():
+            absent = np.maximum(1 - sums.held / sums.weights[:, None], 0)
+            within += absent_is_zero * ((origins + offsets) ** 2 * absent * sums.held).sum(axis=0)
+        return float((within * factors * factors).sum())
+
+    def _solve(self, fields: list[str], width: int) -> None:
+        sums, capacity = self._in_use(width), len(self.micro.weights)
+        self._rescale(fields, _moments(sums))
+        if len(sums.weights) > CROWDED * capacity:
+            count = int(THINNED * capacity)
+            sums = pooled(sums, ward_groups(self._points(sums), sums.weights, count), count)
+        points, events = self._points(sums), int(self.progress.counts[EVENTS])
+        random = np.random.default_rng([self.spec.seed, events])
+        labels = self._partition(_narrowed(points), sums, random)
+        sums.labels[:] = lasting_numbers(labels, sums.labels, sums.weights, self.spec.k)[labels]
+
+        for stored, solved in zip(self.micro, sums, strict=True):
+            stored.fill(0)
+            stored[tuple(map(slice, solved.shape))] = solved
+        prototypes, absent_is_zero = self._prototypes(sums), self.scaling.absent_is_zero
+        self.anchors = Places.of(points, absent_is_zero, capacity, np.float32)
+        self.prototype_labels = prototypes.labels
+        count = len(prototypes.labels)
+        self.prototypes = Places.of(self._points(prototypes), absent_is_zero, count, np.float64)
+
+        fading_gap = (self.spec.half_life or np.inf) / SOLVES_PER_HALF_LIFE
+        gap = int(min(self.solve_growth * events, fading_gap, MAX_SOLVE_GAP))
+        self.progress.counts[[SIZE, DUE]] = len(points), events + max(gap, 1)
+        levels = self.progress.levels
+        levels[[stream.BOOST, stream.DEBT, stream.SURPRISE]] = 1, 0, 0
+        levels[stream.PRICE] = OPENING_PRICE * self._cost(sums) / capacity
+        levels[[stream.ALLOWANCE, stream.TOLERANCE]] = self._patience(prototypes)
+
+    def _rescale(self, fields: list[str], moments: Moments) -> None:
+        scaling = fit_scaling(self.slots, fields, moments, self.spec.scale)
+        origins = self.slots.by_slot.origins[: len(moments.held)]
+        scatter = moments.scatter(origins, scaling.absent_is_zero)
+        variance = float((scatter * scaling.factors**2).sum() / moments.weight)
+        self.unit = variance**0.5 if variance > MIN_VARIANCE else 1.0
+        self.scaling = scaling._replace(factors=scaling.factors / self.unit)
+
+    def _clusters(self, sums: Sums) -> Sums:
+        used, groups = np.unique(sums.labels, return_inverse=True)
+        return pooled(sums, groups, len(used))
+
+    def summary(self, fields: list[str]) -> Json:
+        width = len(self.scaling.factors)
+        sums = self._in_use(width)
+        if not len(sums.weights):
+            return {"clusters": [], "cost": 0.0, "slots_full": False}
+        clusters = self._clusters(sums)
+        slots, names = self.slots.number_fields(fields, width)
+        centres = self._means(clusters)[:, slots].tolist()
+        described = zip(clusters.labels.tolist(), clusters.weights.tolist(), centres, strict=True)
+        return {
+            "clusters": [
+                {"cluster": label, "size": size, "centre": dict(zip(names, centre, strict=True))}
+                for label, size, centre in described
+            ],
+            "cost": self._cost(clusters) * self.unit**2,
+            "slots_full": self.slots.is_full,
+        }
+
+
+def _narrowed(points: F64) -> F64:
+    """The same distances, in no more dimensions than there are points."""
+    if points.shape[1] <= len(points):
+        return points
+    squares, axes = np.linalg.eigh(points @ points.T)
+    narrow: F64 = axes * np.sqrt(squares.clip(0))
+    return narrow

@@ -1,0 +1,76 @@
+"""Puts the slots of a vector on a common scale, from their weighted sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.schema import source_field
+from rillet.kernels import F64, Array, Bools
+from rillet.learners.slots import Slots
+
+SPARSE_DENSITY = 0.25
+"""Where events hold under this share of the number fields, an absent number is 0, not unknown."""
+MIN_VARIANCE = 1e-100
+"""A field that varies less is constant. With the bound on values, keeps scaled ones finite."""
+
+
+class Scaling(NamedTuple):
+    """A value counts as `(value - shift) * factor`, which is 0 for an absent one."""
+
+    shifts: F64
+    factors: F64
+    absent_is_zero: Bools
+    """True of categories, words and sparse counts, which are not shifted so that they stay sparse.
+    Any other slot is shifted by its mean."""
+
+    @staticmethod
+    def empty() -> "Scaling":
+        return Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.bool_))
+
+
+def ratio(above: Array, below: Array | float) -> F64:
+    """Division that gives 0 where there is nothing to divide by."""
+    quotient: F64 = above / np.where(below > 0, below, np.inf)
+    return quotient
+
+
+class Moments(NamedTuple):
+    """Weighted sums for each slot, over the events that held it, of values less its origin."""
+
+    weight: float
+    """Of all events."""
+    held: F64
+    sums: F64
+    squares: F64
+
+    def scatter(self, origins: F64, absent_is_zero: Bools) -> F64:
+        """Each slot's sum of squares about its mean."""
+        offsets = ratio(self.sums, self.held)
+        about_mean = np.maximum(self.squares - self.sums * offsets, 0)
+        absent = np.maximum(self.weight - self.held, 0) * absent_is_zero
+        scatter: F64 = about_mean + (origins + offsets) ** 2 * (self.held / self.weight * absent)
+        return scatter
+
+
+def fit_scaling(slots: Slots, fields: list[str], moments: Moments, scale: bool) -> Scaling:
+    """With `scale`, each of the user's fields gets a variance of 1, over however many slots."""
+    width = len(moments.held)
+    columns, is_number, origins = (array[:width] for array in slots.by_slot)
+    numbers_held = moments.held[is_number]
+    is_sparse = numbers_held.sum() < SPARSE_DENSITY * moments.weight * len(numbers_held)
+    absent_is_zero = ~is_number | is_sparse
+    means = origins + ratio(moments.sums, moments.held)
+    factors = np.ones(width)
+    if scale:
+        counted = np.where(absent_is_zero, moments.weight, moments.held)
+        variances = ratio(moments.scatter(origins, absent_is_zero), counted)
+        if is_sparse:
+            # By their variance, the rarest counts would outweigh all others.
+            mean_squares = ratio(moments.scatter(origins, ~is_number), moments.held) + means**2
+            variances = np.where(is_number, mean_squares, variances)
+        sources: dict[str, int] = {}
+        names = (source_field(fields[column]) for column in columns.tolist())
+        groups = np.array([sources.setdefault(name, len(sources)) for name in names], np.int64)
+        variances = np.bincount(groups, variances)[groups]
+        factors = np.where(variances > MIN_VARIANCE, variances, 1.0) ** -0.5
+    return Scaling(np.where(absent_is_zero, 0.0, means), factors, absent_is_zero)
