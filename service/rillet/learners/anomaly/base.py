@@ -57,6 +57,19 @@ def blame(findings: Findings, row: int, column: int, share: float) -> None:
 
 
 @tight_kernel
+def blame_parts(
+    findings: Findings, row: int, columns: I32, slots: I32, parts: F64, share: float
+) -> None:
+    """Divides `share` among the row's entries in proportion to their parts."""
+    total = 0.0
+    for at in range(len(slots)):
+        total += parts[at]
+    if total > 0:
+        for at in range(len(slots)):
+            blame(findings, row, columns[slots[at]], parts[at] * (share / total))
+
+
+@tight_kernel
 def _count(baselines: Baselines, is_new: Bools, key_events: I64) -> None:
     for at in range(len(is_new)):
         row = baselines.rows[at]
@@ -176,6 +189,9 @@ class Detector(Learner[DetectorSpec]):
             if not ready:
                 answer["events_needed"] = self.warm_up - seen
             answers.append(answer)
+        if len(set(names.values())) < len(names):
+            for answer in answers:
+                answer["reasons"] = _merged(answer["reasons"])
         return answers
 
     def summary(self, fields: list[str]) -> Json:
@@ -218,6 +234,15 @@ class Detector(Learner[DetectorSpec]):
     def _wipe(self, rows: I64) -> None:
         self.key_events[rows] = 0
         self.erase(rows)
+
+
+def _merged(reasons: list[Json]) -> list[Json]:
+    """Several columns can come from one field."""
+    shares: dict[str, float] = {}
+    for reason in reasons:
+        shares[reason["field"]] = shares.get(reason["field"], 0) + reason["share"]
+    largest_first = sorted(shares.items(), key=lambda entry: -entry[1])
+    return [{"field": field, "share": round(share, 3)} for field, share in largest_first]
 
 
 class _SourceNames(dict[int, str]):

@@ -11,6 +11,7 @@ from rillet.kernels import F64, I32, I64, summing_kernel, tight_kernel
 WEIGHT, HIGH_MEAN, LOW_MEAN, HIGH_SQUARES, LOW_SQUARES, PRODUCTS = range(6)
 PAIR_MOMENTS = 6
 MIN_RESIDUAL = 1e-9
+_PATTERN_BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Workspace(NamedTuple):
@@ -83,41 +84,60 @@ def _correlation(pair: F64, field_count: int) -> float:
 
 
 @tight_kernel
-def decorrelate(pairs: F64, slots: I32, work: Workspace) -> float:
-    """The squared distance of `work.deviations`. Fills in `work.parts`."""
-    factor, solved = work.factor, work.solved
-    squared = 0.0
+def enlist(slots: I32, work: Workspace) -> tuple[int, np.uint64]:
+    """Fills in `work.members`. Gives their count, and a hash of their slots in order."""
     count = 0
+    pattern = np.uint64(1)
     for at in range(len(slots)):
-        work.parts[at] = 0.0
-        if math.isnan(work.deviations[at]):
-            continue
-        if slots[at] < len(factor):
+        if slots[at] < len(work.members) and not math.isnan(work.deviations[at]):
             work.members[count] = at
             count += 1
-        else:
-            work.parts[at] = work.deviations[at] ** 2
-            squared += work.parts[at]
+            pattern = pattern * _PATTERN_BASE + np.uint64(slots[at])
+    return count, pattern
+
+
+@tight_kernel
+def factorise(pairs: F64, slots: I32, count: int, work: Workspace, factor: F64) -> None:
+    """Cholesky factor of the members' correlations, with its diagonal inverted."""
     for row in range(count):
         slot = slots[work.members[row]]
         for column in range(row):
             other = slots[work.members[column]]
             correlation = _correlation(pairs[_pair(max(slot, other), min(slot, other))], count)
             explained = _dot(factor[row], factor[column], column)
-            factor[row, column] = (correlation - explained) / factor[column, column]
+            factor[row, column] = (correlation - explained) * factor[column, column]
         residual = 1 - _dot(factor[row], factor[row], row)
         if residual < MIN_RESIDUAL:
             # Pairs counted over different events can contradict each other.
-            factor[row].fill(0)
+            for column in range(row):
+                factor[row, column] = 0.0
             residual = 1.0
-        factor[row, row] = math.sqrt(residual)
-        surprise = work.deviations[work.members[row]] - _dot(factor[row], solved, row)
-        solved[row] = surprise / factor[row, row]
-        squared += solved[row] ** 2
+        factor[row, row] = 1 / math.sqrt(residual)
+
+
+@tight_kernel
+def solve(factor: F64, entries: int, count: int, work: Workspace) -> float:
+    """The squared distance of `work.deviations`. Fills in `work.parts`."""
+    solved = work.solved
+    squared = 0.0
+    for at in range(entries):
+        work.parts[at] = 0.0 if math.isnan(work.deviations[at]) else work.deviations[at] ** 2
+    for row in range(count):
+        at = work.members[row]
+        solved[row] = (work.deviations[at] - _dot(factor[row], solved, row)) * factor[row, row]
+        work.parts[at] = solved[row] ** 2
+    for at in range(entries):
+        squared += work.parts[at]
+    return squared
+
+
+@tight_kernel
+def attribute(factor: F64, count: int, work: Workspace) -> None:
+    """After `solve`, makes `work.parts` independent of the order of fields."""
+    solved = work.solved
     for row in range(count - 1, -1, -1):
-        solved[row] /= factor[row, row]
+        solved[row] *= factor[row, row]
         for column in range(row):
             solved[column] -= factor[row, column] * solved[row]
         at = work.members[row]
         work.parts[at] = max(work.deviations[at] * solved[row], 0.0)
-    return squared

@@ -11,15 +11,18 @@ import numpy as np
 
 from rillet.events.batch import Batch, Sparse
 from rillet.kernels import F64, I32, I64, tight_kernel
-from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame
+from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
 from rillet.learners.anomaly.correlation import (
     PAIR_MOMENTS,
     Workspace,
-    decorrelate,
+    attribute,
+    enlist,
+    factorise,
     learn_pairs,
     pair_count,
+    solve,
 )
-from rillet.learners.anomaly.numbers import MAX_MAGNITUDE, NumberSlots
+from rillet.learners.anomaly.slots import MAX_MAGNITUDE, Slots, capped, is_measurement
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.base import Json
 from rillet.learners.state import grown, roomy
@@ -50,7 +53,7 @@ def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
     is_glitch = False
     for at in range(len(slots)):
         weight, squares = fields[slots[at], WEIGHT], fields[slots[at], SQUARES]
-        offset = values[at] - fields[slots[at], MEAN]
+        offset = capped(values[at]) - fields[slots[at], MEAN]
         if weight < MIN_HISTORY:
             deviations[at] = math.nan
         elif squares > 0:
@@ -97,15 +100,15 @@ def _measure(
             moments.glitches[key] = 0
         fields, pairs = moments.fields[key], moments.pairs[key]
         is_glitch = _standardise(fields, slots, values, work.deviations)
-        squared = decorrelate(pairs, slots, work)
+        count, _ = enlist(slots, work)
+        factorise(pairs, slots, count, work, work.factor)
+        squared = solve(work.factor, len(slots), count, work)
         findings.scores[row] = min(math.sqrt(squared), MAX_SCORE)
-        total = 0.0
+        attribute(work.factor, count, work)
+        blame_parts(findings, row, columns, slots, work.parts, 1.0)
         overflows = False
         for at in range(len(slots)):
-            total += work.parts[at]
-            overflows |= abs(values[at]) == MAX_MAGNITUDE
-        for at in range(len(slots) if total else 0):
-            blame(findings, row, columns[slots[at]], work.parts[at] / total)
+            overflows |= abs(values[at]) > MAX_MAGNITUDE
         weight = baselines.weights[row]
         if weight and not overflows:
             moments.glitches[key] = moments.glitches[key] + 1 if is_glitch else 0
@@ -121,14 +124,14 @@ class GaussianDetector(Detector[AnomalySpec]):
 
     def __init__(self, spec: AnomalySpec) -> None:
         super().__init__(spec)
-        self.numbers = NumberSlots(MAX_KEYED_FIELDS if spec.key_field else MAX_FIELDS)
+        self.numbers = Slots(MAX_KEYED_FIELDS if spec.key_field else MAX_FIELDS, is_measurement)
         self.moments = Moments(
             np.zeros((1, 0, FIELD_MOMENTS)), np.zeros((1, 0, PAIR_MOMENTS)), np.zeros(1, np.int64)
         )
         self._correlated = self.max_correlated[bool(spec.key_field)]
 
     def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
-        numbers = self.numbers.place(batch, learn)
+        numbers = self.numbers.place(batch.numbers, batch.fields, learn)
         width = self.numbers.used
         correlated = min(width, self._correlated)
         fields, pairs, glitches = self.moments

@@ -1,0 +1,91 @@
+"""Micro-clusters that cover a stream's normal modes, and an event's distance to their mass.
+
+The distance to a share of the mass (Chazal, Cohen-Steiner and Merigot, 2011) stays large for a
+small cluster of anomalies, where the distance to the nearest centre would not.
+"""
+
+import math
+
+from rillet.kernels import F64, I32, tight_kernel
+
+NEAR_SHARE, WIDE_SHARE = 0.02, 0.15
+SPARE_SHARE = 0.15
+"""A centre with less than this part of the average mass can be moved to an uncovered event."""
+MIN_PULL = 0.01
+
+
+@tight_kernel
+def square_distances(
+    positions: F64, slots: I32, values: F64, inverse_scales: F64, distances: F64
+) -> None:
+    """`positions` is by slot and centre, in the fields' own units."""
+    for centre in range(len(distances)):
+        distances[centre] = 0.0
+    for at in range(len(slots)):
+        if slots[at] < len(positions):
+            coordinates, value, inverse = positions[slots[at]], values[at], inverse_scales[at]
+            for centre in range(len(distances)):
+                distances[centre] += ((value - coordinates[centre]) * inverse) ** 2
+
+
+@tight_kernel
+def _least(values: F64) -> int:
+    least, lowest = 0, values[0]
+    for at in range(1, len(values)):
+        if values[at] < lowest:
+            least, lowest = at, values[at]
+    return least
+
+
+@tight_kernel
+def distances_to_mass(masses: F64, distances: F64) -> tuple[int, float, float, float]:
+    """The nearest centre and its squared distance, then the mean squared distances to the
+    nearest NEAR_SHARE and WIDE_SHARE of the mass. Overwrites `distances`."""
+    total = 0.0
+    for centre in range(len(masses)):
+        total += masses[centre]
+        if not masses[centre]:
+            distances[centre] = math.inf
+    if not total:
+        return 0, 0.0, 0.0, 0.0
+    nearest = centre = _least(distances)
+    closest = distances[nearest]
+    near = wide = covered = 0.0
+    while covered < WIDE_SHARE and distances[centre] < math.inf:
+        share = masses[centre] / total
+        near += distances[centre] * max(min(share, NEAR_SHARE - covered), 0.0)
+        wide += distances[centre] * min(share, WIDE_SHARE - covered)
+        covered += share
+        distances[centre] = math.inf
+        centre = _least(distances)
+    return nearest, closest, near / NEAR_SHARE, wide / WIDE_SHARE
+
+
+@tight_kernel
+def learn_centres(
+    positions: F64,
+    masses: F64,
+    slots: I32,
+    values: F64,
+    nearest: int,
+    is_uncovered: bool,
+    weight: float,
+    decay: float,
+) -> None:
+    total = 0.0
+    for centre in range(len(masses)):
+        masses[centre] *= decay
+        total += masses[centre]
+    lightest = _least(masses)
+    is_spare = masses[lightest] <= max(SPARE_SHARE * total / len(masses), weight)
+    if not masses[lightest] or (is_uncovered and is_spare):
+        for slot in range(len(positions)):
+            positions[slot, lightest] = positions[slot, nearest]
+        nearest = lightest
+        masses[nearest] = 0.0
+    masses[nearest] += weight
+    pull = max(weight / masses[nearest], MIN_PULL * min(weight, 1.0))
+    for at in range(len(slots)):
+        if slots[at] < len(positions):
+            position = positions[slots[at], nearest]
+            positions[slots[at], nearest] = (1 - pull) * position + pull * values[at]
