@@ -1,4 +1,4 @@
-"""Drives learners in process, through the real decoder."""
+"""What tests share: learners driven through the real decoder, generated events and waiting."""
 
 import json
 import time
@@ -49,3 +49,21 @@ def eventually(condition, timeout_s=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return result
+
+
+def ok(reply, status=200):
+    """The JSON of an HTTP reply that must have succeeded."""
+    assert reply.status_code == status, reply.text
+    return reply.json() if reply.content else None
+
+
+def clicks(count, seed=0, flipped=False):
+    """Events whose label depends on a number and on a category."""
+    random = np.random.default_rng(seed)
+    events = []
+    for price, page in zip(
+        random.normal(50, 10, count), random.integers(3, size=count), strict=True
+    ):
+        clicked = bool(price + 8 * page + random.normal(0, 3) < 58) != flipped
+        events.append({"price": round(float(price), 2), "page": "abc"[page], "y": clicked})
+    return events

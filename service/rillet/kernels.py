@@ -1,7 +1,6 @@
 """How numerical code is compiled, and the array types that it works on."""
 
 import functools
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
 import xxhash
 from numpy.typing import NDArray
+
+from rillet.cache import KERNEL_CACHE
 
 Array = NDArray[Any]
 Bools = NDArray[np.bool_]
@@ -24,9 +24,6 @@ U64 = NDArray[np.uint64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CACHE = Path(
-    os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("rillet") / "kernels"
-)
 _SOURCE_ROOT = Path(__file__).parent.parent
 _OWN_IMPORT = re.compile(r"^from (rillet\.[\w.]+) import", re.MULTILINE)
 
@@ -43,7 +40,7 @@ def _source_digest(module: str) -> str:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    numba.config.CACHE_DIR = str(CACHE / _source_digest(function.__module__))
+    numba.config.CACHE_DIR = str(KERNEL_CACHE / _source_digest(function.__module__))
     compiler = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
     return cast(Function, compiler(function))
 

@@ -27,5 +27,7 @@ class Limits:
     """Request bodies that one worker holds at a time."""
     max_backlog_s: float = 30.0
     """Estimated time that one model needs for the events already waiting."""
+    max_loaded_bytes: int = 4096 * MIB
+    """Models that one worker keeps in memory; past it, the least recently used are unloaded."""
     max_import_bytes: int = 2048 * MIB
     """Size of an imported model file."""

@@ -63,6 +63,10 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     def summary(self, fields: list[str]) -> Json:
         """What has been learned, in the user's names and units. Changes nothing."""
 
+    def last_step(self) -> "Learner[Any]":
+        """The learner whose answers users get."""
+        return self
+
     def is_slow(self, rows: int) -> bool:
         """Whether learning so many more rows is due to set off work of over about 10 ms."""
         return False

@@ -69,16 +69,22 @@ def _choice(key: str, value: object, allowed: dict[str, Any]) -> str:
     return value
 
 
+def learner_for(given: dict[str, Any]) -> type[Learner[Any]]:
+    kind = _choice("kind", given.get("kind"), ALGORITHMS)
+    algorithms = ALGORITHMS[kind]
+    algorithm = _choice("algorithm", given.get("algorithm", next(iter(algorithms))), algorithms)
+    return learner_type(kind, algorithm)
+
+
 def parse_spec(given: object) -> Spec:
     """Validates a user's spec and fills in its defaults."""
     if not isinstance(given, dict):
         raise Invalid('a spec must be a JSON object, such as {"kind": "classifier"}')
-    kind = _choice("kind", given.get("kind"), ALGORITHMS)
-    algorithms = ALGORITHMS[kind]
-    algorithm = _choice("algorithm", given.get("algorithm", next(iter(algorithms))), algorithms)
-    spec_type = learner_type(kind, algorithm).spec_type
+    spec_type = learner_for(given).spec_type
     try:
-        spec = spec_type.model_validate(given | {"algorithm": algorithm})
+        spec = spec_type.model_validate(
+            {"algorithm": next(iter(ALGORITHMS[given["kind"]]))} | given
+        )
     except ValidationError as failure:
         error = failure.errors()[0]
         key = ".".join(map(str, error["loc"]))

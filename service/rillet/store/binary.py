@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
+from rillet.cache import CACHE
 from rillet.errors import Unavailable
 from rillet.store.durability import MINIMUM_VERSION
 
@@ -63,7 +62,7 @@ def _install(prefix: Path) -> None:
 
 def _candidates() -> Iterator[str]:
     yield from filter(None, map(shutil.which, ("redis-server", "valkey-server")))
-    prefix = platformdirs.user_cache_path("rillet") / f"redis-{PINNED_VERSION}"
+    prefix = CACHE / f"redis-{PINNED_VERSION}"
     if not prefix.exists():
         _install(prefix)
     yield str(prefix / "bin" / "redis-server")

@@ -27,7 +27,7 @@ class Unreachable(Unavailable):
 class Connection:
     def __init__(self, url: str, timeout_s: float = 3.0) -> None:
         # Time limits are ours: redis-py's own lose cancellations on Python 3.11.
-        self.redis = Redis.from_url(
+        self.redis: Any = Redis.from_url(
             url, socket_timeout=None, retry=Retry(NoBackoff(), 0), protocol=2
         )
         self.timeout_s = timeout_s

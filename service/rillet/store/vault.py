@@ -53,6 +53,7 @@ class Status(NamedTuple):
     build: str
     due: float | None
     damaged: str
+    lost_tails: int
     card: bytes
 
 
@@ -97,6 +98,7 @@ class Vault:
             build=(raw["build"] or b"").decode(),
             due=_seconds(raw["due"]),
             damaged=(raw["damaged"] or b"").decode(),
+            lost_tails=int(raw["lost_tails"] or 0),
             card=raw["card"],
         )
 
@@ -112,8 +114,13 @@ class Vault:
     async def report_damage(self, incarnation: str, cause: str) -> None:
         await self._connection.run("damaged", self._keys, incarnation, cause)
 
+    async def report_lost_tail(self, incarnation: str) -> None:
+        await self._connection.run("lost_tail", self._keys, incarnation)
+
     async def chunk_ids(self) -> set[str]:
-        return {field.decode() for field in await self._connection.command("HKEYS", self._keys.chunks)}
+        return {
+            field.decode() for field in await self._connection.command("HKEYS", self._keys.chunks)
+        }
 
     async def chunks(self, ids: Sequence[str]) -> list[bytes | None]:
         found: list[bytes | None] = await self._connection.command("HMGET", self._keys.chunks, *ids)
@@ -139,7 +146,9 @@ class Vault:
 
     async def drop_chunks(self, holder: str, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), DROPS_PER_CALL):
-            await self._leased("drop_chunks", holder, LEASE_MS, *ids[start : start + DROPS_PER_CALL])
+            await self._leased(
+                "drop_chunks", holder, LEASE_MS, *ids[start : start + DROPS_PER_CALL]
+            )
 
     async def switch(
         self,

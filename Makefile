@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt -e
+
+.PHONY: serve demo test lint benchmark loadtest
+
+serve: .venv/installed
+	exec $(BIN)/rillet serve
+
+demo: .venv/installed
+	exec $(BIN)/rillet demo
+
+test: .venv/installed-dev
+	$(BIN)/rillet compile
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict service
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed-peers
+	$(BIN)/python -m loadtest.speed
+
+loadtest: .venv/installed-loadtest
+	$(BIN)/python -m loadtest.scenarios
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Rillet and its libraries into .venv"
+	@$(INSTALL) .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@touch $@

@@ -1,0 +1,106 @@
+"""Puts one worker's application together."""
+
+import asyncio
+import functools
+import signal
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from rillet.api.counters import Counters
+from rillet.api.dispatch import Dispatcher
+from rillet.api.guard import Guard
+from rillet.api.hot import HOT_ROUTES
+from rillet.api.openapi import build_document
+from rillet.api.params import invalid_parameter
+from rillet.api.replies import json_reply, problem
+from rillet.api.routes import anomalies, forgetting, health, models, versions
+from rillet.engine.context import Context
+from rillet.engine.engine import Engine
+from rillet.engine.upkeep import Schedule, Upkeep
+from rillet.errors import RilletError
+from rillet.settings import Settings
+from rillet.store.connection import Connection
+
+THREADS = 64
+"""A model uses one at a time, so this many heavy models can be busy before others queue."""
+ROUTERS = models.router, anomalies.router, forgetting.router, versions.router, health.router
+
+
+def _on_stop_signals(stopping: asyncio.Event) -> None:
+    """Live streams must end when draining starts, which uvicorn does not tell the application."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        previous: Any = signal.getsignal(number)
+
+        def handler(*arguments: Any, previous: Any = previous) -> None:
+            stopping.set()
+            previous(*arguments)
+
+        signal.signal(number, handler)
+
+
+async def _as_problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = invalid_parameter(error.errors()[0])
+    if isinstance(error, HTTPException):
+        detail = f"there is no route {request.method} {request.url.path[:200]}"
+        response = problem(RilletError(detail), error.status_code).response()
+        response.headers.update(error.headers or {})
+        return response
+    if not isinstance(error, RilletError):
+        error = RilletError("the request met a fault in the service")
+    return problem(error).response()
+
+
+def _add_documentation(api: FastAPI) -> None:
+    document = functools.cache(lambda: json_reply(build_document(api)))
+
+    @api.get("/openapi.json", include_in_schema=False)
+    async def openapi() -> Response:
+        # The first call imports every learner.
+        return (await asyncio.to_thread(document)).response()
+
+    @api.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return get_swagger_ui_html(openapi_url="openapi.json", title="Rillet API")
+
+
+def create_app(settings: Settings, counters_dir: Path) -> ASGIApp:
+    connection = Connection(settings.redis_url, settings.redis_timeout_s)
+    engine = Engine(Context(connection, settings.limits, settings.idempotency_ttl_s))
+
+    @asynccontextmanager
+    async def lifespan(api: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        _on_stop_signals(api.state.stopping)
+        upkeep = Upkeep(engine, Schedule())
+        engine.context.spawn(upkeep.run())
+        yield
+        await upkeep.stop()
+        await connection.close()
+
+    api = FastAPI(
+        title="Rillet",
+        summary="Post events; get answers that already reflect them.",
+        lifespan=lifespan,
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for router in ROUTERS:
+        api.include_router(router)
+    _add_documentation(api)
+    for kind in RilletError, HTTPException, RequestValidationError, Exception:
+        api.add_exception_handler(kind, _as_problem)
+    names = [getattr(route, "name", "") for router in ROUTERS for route in router.routes]
+    names += [route.handler.__name__ for route in HOT_ROUTES.values()]
+    api.state.stopping, api.state.counters = asyncio.Event(), Counters(counters_dir, names)
+    return Dispatcher(api, engine, Guard(settings.keys), api.state.counters)

@@ -1,0 +1,95 @@
+"""The page that Prometheus scrapes."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from rillet.api.counters import FIRST_BUCKET, LATENCY_BOUNDS_S, SECONDS, STATUSES, Counters
+from rillet.learners.base import Json
+from rillet.store.vault import Status
+
+Survey = list[tuple[Json, Status]]
+
+
+def _request_metrics(counters: Counters) -> Iterator[Metric]:
+    requests = CounterMetricFamily("rillet_requests", "Replies.", labels=["route", "status"])
+    latency = HistogramMetricFamily("rillet_request_seconds", "Time to reply.", labels=["route"])
+    bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
+    for route, row in zip(counters.routes, counters.totals(), strict=True):
+        for status, count in zip(STATUSES, row.tolist(), strict=False):
+            if count:
+                requests.add_metric([route, str(status)], count)
+        cumulative = np.cumsum(row[FIRST_BUCKET:SECONDS]).tolist()
+        if cumulative[-1]:
+            latency.add_metric([route], list(zip(bounds, cumulative, strict=True)), row[SECONDS])
+    yield from (requests, latency)
+
+
+def _model_metrics(survey: Survey) -> Iterator[Metric]:
+    def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"rillet_{name}", text, labels=["model", *labels])
+
+    def counter(name: str, text: str, *labels: str) -> CounterMetricFamily:
+        return CounterMetricFamily(f"rillet_{name}", text, labels=["model", *labels])
+
+    events = counter("events", "Events learned.")
+    lag = gauge("log_lag_entries", "Log entries that no checkpoint holds yet.")
+    lag_s = gauge("log_lag_seconds", "Age of the oldest such entry.")
+    age = gauge("checkpoint_age_seconds", "Time since the last checkpoint.")
+    memory = gauge("model_memory_bytes", "Size of the model in a worker.")
+    damaged = gauge("model_damaged", "1 if the model cannot be loaded.")
+    quality = gauge("model_quality", "Scores before learning.", "metric", "window")
+    drifts = counter("drifts", "Drifts found.")
+    drift_time = gauge("last_drift_timestamp_seconds", "Latest drift.", "kind", "field")
+    pending = gauge("labels_pending", "Remembered events that wait.")
+    labels = counter("labels", "What became of remembered events and of labels.", "outcome")
+    evictions = counter("evictions", "Ids pushed out by a cap.", "table")
+    lost_tails = counter("lost_log_tails", "Times that a worker saw Redis lose log entries.")
+    for card, status in survey:
+        model, metrics = card["name"], card["metrics"]
+        events.add_metric([model], card["events"])
+        lag.add_metric([model], status.head - status.folded)
+        lag_s.add_metric([model], status.now - (status.unfolded_since or status.now))
+        age.add_metric([model], status.now - status.folded_at)
+        memory.add_metric([model], card["memory_bytes"])
+        damaged.add_metric([model], "error" in card)
+        lost_tails.add_metric([model], status.lost_tails)
+        drifts.add_metric([model], metrics["drift_count"])
+        for drift in metrics["last_drifts"]:
+            stamp = datetime.fromisoformat(drift["time"]).timestamp()
+            drift_time.add_metric([model, drift["kind"], drift["field"] or ""], stamp)
+        for window in "overall", "recent", "baseline":
+            for name, value in metrics[window].items():
+                if isinstance(value, int | float):
+                    quality.add_metric([model, name, window], value)
+        for outcome, count in metrics.get("labels", {}).items():
+            if outcome == "pending":
+                pending.add_metric([model], count)
+            else:
+                labels.add_metric([model, outcome], count)
+        for name, count in metrics.items():
+            if name.startswith("evicted_"):
+                evictions.add_metric([model, name.removeprefix("evicted_")], count)
+    yield from (events, lag, lag_s, age, memory, damaged, lost_tails, quality)
+    yield from (drifts, drift_time, pending, labels, evictions)
+
+
+class _Page(Collector):
+    def __init__(self, counters: Counters, survey: Survey | None) -> None:
+        self._counters, self._survey = counters, survey
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("rillet_redis_up", "1 if Redis answers.", self._survey is not None)
+        yield from _request_metrics(self._counters)
+        yield from _model_metrics(self._survey or [])
+
+
+def render(counters: Counters, survey: Survey | None) -> bytes:
+    """`survey` is None while Redis is out of reach."""
+    registry = CollectorRegistry()
+    registry.register(_Page(counters, survey))
+    return generate_latest(registry)

@@ -1,0 +1,42 @@
+"""Liveness, readiness and Prometheus."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from rillet.api import prometheus
+from rillet.api.replies import json_reply
+from rillet.api.routes.common import Anyone, Reader
+from rillet.errors import Invalid, Unavailable
+from rillet.store.durability import check_redis
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def healthz() -> Response:
+    """Whether the worker is running."""
+    return json_reply({"status": "ok"}).response()
+
+
+@router.get("/readyz")
+async def readyz(call: Anyone) -> Response:
+    """Whether Redis answers, and how durable its writes are."""
+    try:
+        redis = await check_redis(call.engine.context.connection)
+    except Invalid as refusal:
+        raise Unavailable(refusal.detail) from None
+    return json_reply({"status": "ready", "redis": redis}).response()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def prometheus_metrics(call: Reader, request: Request) -> Response:
+    """Requests across this server's workers, and the state of every model."""
+    try:
+        survey = await call.engine.survey()
+    except Unavailable:
+        survey = None
+    page = await asyncio.to_thread(prometheus.render, request.app.state.counters, survey)
+    return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)

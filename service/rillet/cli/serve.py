@@ -1,0 +1,98 @@
+"""The commands that run the service itself."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rillet.errors import Invalid
+from rillet.limits import Limits
+from rillet.settings import Keys, Settings
+
+
+def _option(variable: str, help: str, **more: Any) -> Any:
+    return typer.Option(envvar=f"RILLET_{variable}", help=help, **more)
+
+
+def _keys(role: str) -> tuple[str, ...]:
+    """Only from the environment: other users of the machine can read a command line."""
+    listed = os.environ.get(f"RILLET_{role}_KEYS", "").split(",")
+    return tuple(filter(None, map(str.strip, listed)))
+
+
+def _limits(assignments: list[str]) -> Limits:
+    names = [limit.name for limit in fields(Limits)]
+    given = {name: text for name in names if (text := os.environ.get(f"RILLET_{name.upper()}"))}
+    given |= {name: text for name, _, text in (pair.partition("=") for pair in assignments)}
+    values: dict[str, Any] = {}
+    for name, text in given.items():
+        if name not in names:
+            raise Invalid(f"there is no limit named {name!r}; there are {', '.join(names)}")
+        if not text.isdecimal() or not int(text):
+            raise Invalid(f"{name} must be a whole number above 0; received {text!r}")
+        values[name] = int(text)
+    return Limits(**values)
+
+
+def serve(
+    host: Annotated[str, _option("HOST", "Any but loopback needs keys.")] = Settings.host,
+    port: Annotated[int, _option("PORT", "0 picks a free one.", min=0, max=65535)] = Settings.port,
+    workers: Annotated[int, _option("WORKERS", "Worker processes.", min=1)] = Settings.workers,
+    data_dir: Annotated[
+        Path, _option("DATA_DIR", "Where the private Redis keeps models.", file_okay=False)
+    ] = Settings.data_dir,
+    redis_url: Annotated[
+        str, _option("REDIS_URL", "A Redis of your own, in place of the private one.")
+    ] = Settings.redis_url,
+    redis_timeout_s: Annotated[
+        float, _option("REDIS_TIMEOUT_S", "How long to wait for Redis.", min=0.1)
+    ] = Settings.redis_timeout_s,
+    idempotency_ttl_s: Annotated[
+        float, _option("IDEMPOTENCY_TTL_S", "How long idempotency keys last.", min=1, max=1e7)
+    ] = Settings.idempotency_ttl_s,
+    tls_cert: Annotated[
+        Path | None, _option("TLS_CERT", "A PEM certificate, to serve HTTPS.", exists=True)
+    ] = None,
+    tls_key: Annotated[
+        Path | None, _option("TLS_KEY", "The certificate's PEM key.", exists=True)
+    ] = None,
+    precompile: Annotated[
+        bool, _option("PRECOMPILE", "Compile all learners at first start, not each at first use.")
+    ] = Settings.precompile,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Sets a limit, as does RILLET_MAX_ROWS and so on."),
+    ] = None,
+) -> None:
+    """Run the service."""
+    from rillet.server.serve import serve as run
+
+    if tls_key and not tls_cert:
+        raise Invalid("--tls-key needs --tls-cert")
+    run(
+        Settings(
+            host=host,
+            port=port,
+            workers=workers,
+            data_dir=data_dir,
+            redis_url=redis_url,
+            redis_timeout_s=redis_timeout_s,
+            idempotency_ttl_s=idempotency_ttl_s,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            precompile=precompile,
+            keys=Keys(_keys("ADMIN"), _keys("WRITE"), _keys("READ")),
+            limits=_limits(limit or []),
+        )
+    )
+
+
+def compile_() -> None:
+    """Compile the learners now, so that the first start is quick."""
+    from rillet.logs import start_logging
+    from rillet.server.compile import compile_kernels
+
+    start_logging()
+    compile_kernels()

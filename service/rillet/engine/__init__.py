@@ -1,0 +1,1 @@
+"""Models as functions of their logs: group commit, replicas, checkpoints and feedback."""

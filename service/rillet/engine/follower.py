@@ -1,0 +1,194 @@
+"""Keeps one model in memory at the head of its log."""
+
+import asyncio
+import logging
+import traceback
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+
+from rillet.engine.apply import Application, RequestFailed, Result
+from rillet.engine.commands import staged_manifest
+from rillet.engine.entry import Entry, decode_entry
+from rillet.engine.manifest import Manifest, check_format, read_state
+from rillet.engine.model import Model
+from rillet.engine.pace import Pace, workload
+from rillet.engine.slot import Slot, stored_spec
+from rillet.engine.warm import warm_spec
+from rillet.errors import Damaged, Unavailable
+from rillet.learners.state import State
+from rillet.store.connection import Connection
+from rillet.store.log import INLINE_BYTES, Header, Log, Receipt, Replaced, Verdict
+from rillet.store.vault import Checkpoint, Vault
+
+SENDER_DECIDES_S = 10.0
+"""A request that fails here may have succeeded for its sender, which gets so long to save it."""
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class OwnEntry:
+    entry: Entry
+    results: list[Result] | None = None
+
+
+def log_failure(message: str, name: str, error: BaseException) -> None:
+    """An exception's text can quote an event, so only its type and place are logged."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    logger.error(message, extra={"model": name, "error": type(error).__name__, "trace": where})
+
+
+def _open(checkpoint: Checkpoint, state: State | None) -> Model:
+    if state is None:
+        model = Model(Slot(stored_spec(msgspec.json.decode(checkpoint.spec))))
+    else:
+        model = Model.open(state)
+    for slot in model.slots():
+        warm_spec(slot.spec)
+    return model
+
+
+class Follower:
+    """Whoever touches the model, or calls a method here, holds `lock`."""
+
+    def __init__(self, connection: Connection, name: str, checkpoint: Checkpoint) -> None:
+        self.name = name
+        self.log, self.vault = Log(connection, name), Vault(connection, name)
+        self.lock = asyncio.Lock()
+        self.position = checkpoint.position
+        self.loaded: Model | None = None
+        self.own: dict[str, OwnEntry] = {}
+        """This worker's appends by token, which need no fetching and want their results."""
+        self.pace = Pace()
+        self.size = 0
+        """Bytes, as of the last load or upkeep."""
+        self._suspect = ""
+
+    @property
+    def model(self) -> Model:
+        if self.loaded is None:
+            raise Unavailable("the model is being reloaded from Redis")
+        return self.loaded
+
+    async def catch_up(self) -> None:
+        """Applies the log at least up to where its head is now."""
+        target = None
+        while target is None or self.loaded is None or self.position.seq < target:
+            tail = await self.log.read(self.position) if self.loaded else None
+            if tail is None:
+                await self.reload()
+                target = None
+                continue
+            head, entries = tail
+            target = head if target is None else min(target, head)
+            for header, payload in entries:
+                if not await self._advance(header, payload):
+                    break
+
+    async def reach(self, receipt: Receipt) -> None:
+        """Applies the log up to this worker's own append, without asking Redis if it comes next."""
+        header, position = receipt.header, self.position
+        if self.loaded and receipt.epoch == position.epoch:
+            if self.own[header.token].results is not None:
+                return
+            if header.previous == position.token and await self._advance(header, b""):
+                return
+        await self.catch_up()
+
+    async def reload(self) -> None:
+        checkpoint, state = await self._fetch()
+        model = await asyncio.to_thread(_open, checkpoint, state)
+        lost = self.position.seq > checkpoint.position.seq
+        if self.loaded and lost and self.position.epoch == checkpoint.position.epoch:
+            await self._note_lost_tail()
+        for own in self.own.values():
+            own.results = None
+        self.loaded, self.position, self.size = model, checkpoint.position, model.array_bytes()
+
+    async def _note_lost_tail(self) -> None:
+        if await self.log.read(self.position) is None:
+            await self.vault.report_lost_tail(self.position.incarnation)
+            logger.error("Redis lost the end of the model's log", extra={"model": self.name})
+
+    async def _fetch(self) -> tuple[Checkpoint, State | None]:
+        tried = None
+        while True:
+            checkpoint = await self.vault.checkpoint()
+            if checkpoint is None or checkpoint.position.incarnation != self.position.incarnation:
+                raise Replaced
+            check_format(checkpoint.format)
+            if not checkpoint.manifest and not checkpoint.position.seq:
+                return checkpoint, None
+            try:
+                return checkpoint, await read_state(self.vault, Manifest.parse(checkpoint.manifest))
+            except Damaged as damage:
+                # A newer checkpoint drops this one's chunks; only a second failure is damage.
+                if checkpoint == tried:
+                    await self.vault.report_damage(self.position.incarnation, damage.detail)
+                    raise Damaged(f"the model's checkpoint is damaged: {damage}") from None
+                tried = checkpoint
+
+    async def _entry(self, header: Header, payload: bytes) -> Entry | None:
+        if own := self.own.get(header.token):
+            return own.entry
+        stored = payload or await self.log.payload(header)
+        if stored is None:
+            return None
+        try:
+            if len(stored) > 16 * INLINE_BYTES:
+                return await asyncio.to_thread(decode_entry, stored)
+            return decode_entry(stored)
+        except ValueError:
+            raise Damaged(f"entry {header.seq} of the model's log is unreadable") from None
+
+    async def _staged(self, header: Header, entry: Entry) -> State | None:
+        part = entry.parts[0]
+        manifest = staged_manifest(self.model, part.op, part.args)
+        if manifest is None or header.verdicts:
+            return None
+        try:
+            return await read_state(self.vault, Manifest.parse(manifest))
+        except Damaged as damage:
+            raise RequestFailed(0) from damage
+
+    async def _advance(self, header: Header, payload: bytes) -> bool:
+        """False if the entry could not be applied, and the log has to be read again."""
+        model = self.model
+        entry = await self._entry(header, payload)
+        if entry is None:
+            await self._confirm_trimmed(header)
+            return False
+        suspected = self._suspect == header.token
+        work = sum(workload(part.batch) for part in entry.parts)
+        try:
+            application = Application(model, header, await self._staged(header, entry), suspected)
+            slow = entry.parts[0].batch is None or model.is_slow(entry.rows)
+            self.loaded = None
+            results = await self.pace.run(partial(application.run, entry), work, slow)
+        except RequestFailed as failure:
+            self.loaded, self._suspect = None, header.token
+            log_failure("A log entry failed", self.name, failure.__cause__ or failure)
+            if suspected:
+                await self._skip(header, failure.request)
+            return False
+        self.loaded = model
+        self.position = self.position._replace(seq=header.seq, token=header.token)
+        if own := self.own.get(header.token):
+            own.results = results
+        return True
+
+    async def _confirm_trimmed(self, header: Header) -> None:
+        if await self.log.read(self.position) and await self.log.payload(header) is None:
+            raise Damaged(f"entry {header.seq} of the model's log is missing")
+
+    async def _skip(self, header: Header, request: int) -> None:
+        status = await self.vault.status()
+        if status is None:
+            raise Replaced
+        if header.verdicts.get(request) is Verdict.SKIPPED:
+            raise Damaged(f"entry {header.seq} of the model's log fails even when skipped")
+        if header.token not in self.own and status.now < header.stamp + SENDER_DECIDES_S:
+            raise Unavailable("the model is recovering from a request that failed")
+        await self.log.skip(header, request)
+        logger.error("Skipped a request that fails", extra={"model": self.name, "seq": header.seq})

@@ -1,0 +1,46 @@
+"""Decides, from what work has cost so far, whether it runs inline or in a thread."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from rillet.events.batch import Batch
+
+INLINE_UP_TO_S = 0.005
+CALL_OVERHEAD_S = 0.0003
+"""Not charged to the rows, or single events would make every row look costly."""
+VALUES_PER_ROW = 20
+MEMORY = 0.9
+
+Value = TypeVar("Value")
+
+
+def workload(batch: Batch | None) -> float:
+    """Rows, with wide ones counted as several."""
+    if batch is None:
+        return 0
+    return batch.size + (len(batch.numbers.values) + len(batch.tokens.values)) / VALUES_PER_ROW
+
+
+class Pace:
+    def __init__(self) -> None:
+        # A guess that the first few calls outweigh.
+        self._seconds, self._work = 1e-4, 10.0
+
+    def estimate_s(self, work: float) -> float:
+        return work * self._seconds / self._work
+
+    async def run(self, job: Callable[[], Value], work: float, slow: bool = False) -> Value:
+        def timed() -> Value:
+            started = time.thread_time()
+            value = job()
+            if work:
+                spent = max(time.thread_time() - started - CALL_OVERHEAD_S, work * 1e-7)
+                self._seconds = MEMORY * self._seconds + spent
+                self._work = MEMORY * self._work + work
+            return value
+
+        if slow or self.estimate_s(work) > INLINE_UP_TO_S:
+            return await asyncio.to_thread(timed)
+        return timed()

@@ -1,0 +1,112 @@
+"""A request on its way through a replica, and the decoding of several at once."""
+
+import asyncio
+import random
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+from rillet.errors import RilletError
+from rillet.events.batch import Batch
+from rillet.events.body import Body, Reading
+from rillet.events.decode import decode
+from rillet.events.schema import Schema
+from rillet.learners.base import Json
+from rillet.limits import Limits
+
+GROUPED_UP_TO_BYTES = 8 * 1024
+"""Bodies this small are decoded together, which shares the fixed cost."""
+INLINE_UP_TO_BYTES = 512 * 1024
+GROUP_ROWS = 8192
+_keys = random.Random()
+
+
+@dataclass(slots=True)
+class Request:
+    op: str
+    body: Body | None = None
+    args: Json = field(default_factory=dict)
+    wants_predictions: bool = False
+    holder: str = ""
+    """The lease that a command relies on."""
+    claim: tuple[bytes, bytes] | None = None
+    """Digests of the idempotency key and of the request."""
+    batch: Batch | None = None
+    reading: Reading = Reading(0)  # noqa: RUF009 (immutable)
+    future: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+
+    @property
+    def is_command(self) -> bool:
+        return self.body is None and self.batch is None
+
+    def key(self) -> int:
+        return (
+            xxhash.xxh3_64_intdigest(b"".join(self.claim)) if self.claim else _keys.getrandbits(64)
+        )
+
+    def settle(self, result: Any) -> None:
+        if self.future.done():
+            return
+        if isinstance(result, Exception):
+            self.future.set_exception(result)
+        else:
+            self.future.set_result(result)
+
+    async def decode_alone(self, schema: Schema, limits: Limits) -> None:
+        assert self.body
+        if len(self.body.data) > INLINE_UP_TO_BYTES:
+            batch, [reading] = await asyncio.to_thread(decode, [self.body], schema, limits)
+        else:
+            batch, [reading] = decode([self.body], schema, limits)
+        if isinstance(reading, RilletError):
+            raise reading
+        self.body, self.batch, self.reading = None, batch, reading
+
+
+def claim_for(idempotency_key: bytes | None, op: str, content: bytes) -> tuple[bytes, bytes] | None:
+    if not idempotency_key:
+        return None
+    fingerprint = xxhash.xxh3_64_digest(content, xxhash.xxh32_intdigest(op.encode()))
+    return xxhash.xxh3_128_digest(idempotency_key), fingerprint
+
+
+def decode_together(
+    requests: Sequence[Request], schema: Schema, limits: Limits
+) -> tuple[Batch, list[Request]]:
+    """Fails the requests that do not decode, and returns the others with their rows."""
+    if (batch := requests[0].batch) is not None:
+        return batch, [*requests]
+    batch, readings = decode([r.body for r in requests if r.body], schema, limits)
+    accepted = []
+    for request, reading in zip(requests, readings, strict=True):
+        if isinstance(reading, RilletError):
+            request.settle(reading)
+        else:
+            request.reading = reading
+            accepted.append(request)
+    return batch, accepted
+
+
+def decoding_groups(requests: Sequence[Request]) -> list[list[Request]]:
+    """Small requests of one op go together, and each of the others by itself."""
+    groups: dict[object, list[Request]] = {}
+    for request in requests:
+        groups.setdefault(request.op if request.body else id(request), []).append(request)
+    return list(groups.values())
+
+
+def take_group(queue: deque[Request]) -> list[Request]:
+    """One command, or as many requests as make a short turn on the event loop."""
+    if queue[0].is_command:
+        return [queue.popleft()]
+    group: list[Request] = []
+    size = rows = 0
+    while queue and not queue[0].is_command and size < INLINE_UP_TO_BYTES and rows < GROUP_ROWS:
+        request = queue.popleft()
+        group.append(request)
+        size += len(request.body.data) if request.body else 0
+        rows += request.reading.size
+    return group

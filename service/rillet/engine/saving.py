@@ -1,0 +1,138 @@
+"""Everything that writes chunks: checkpoints, snapshots and imports, each under the lease.
+
+Only the lease's holder can add chunks or append an entry that names them. So once it has caught
+up with the log it knows every chunk that is needed, and can drop the rest.
+"""
+
+import asyncio
+import functools
+import platform
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+
+import llvmlite.binding
+import msgspec
+
+from rillet.engine import commands, reports
+from rillet.engine.freeze import Frozen
+from rillet.engine.manifest import BYTES_PER_CALL, FORMAT, Manifest, read_state, write_state
+from rillet.engine.model import LIVE, Model
+from rillet.engine.replica import Replica
+from rillet.errors import Damaged, Overloaded, Unavailable
+from rillet.learners.base import Json
+from rillet.learners.state import State
+from rillet.store.log import Replaced
+from rillet.store.vault import Saved
+
+LEASE_WAIT_S = 60.0
+LEASE_POLL_S = 0.05
+
+
+@functools.cache
+def build() -> str:
+    """Workers that differ in any of this can round differently, and so drift apart."""
+    versions = [version(package) for package in ("rillet", "numba", "numpy", "scipy")]
+    return " ".join([*versions, *platform.libc_ver(), llvmlite.binding.get_host_cpu_name()])
+
+
+@asynccontextmanager
+async def lease(replica: Replica, wait_s: float = LEASE_WAIT_S) -> AsyncIterator[str]:
+    """Yields the holder's name. Raises Overloaded if another worker keeps it past `wait_s`."""
+    vault, incarnation = replica.vault, replica.follower.position.incarnation
+    deadline = asyncio.get_running_loop().time() + wait_s
+    while (holder := await vault.lease(incarnation)) is None:
+        status = await vault.status()
+        if status is None or status.incarnation != incarnation:
+            raise Replaced
+        if asyncio.get_running_loop().time() >= deadline:
+            raise Overloaded("the model is being saved by another worker")
+        await asyncio.sleep(LEASE_POLL_S)
+    try:
+        yield holder
+    finally:
+        with suppress(Unavailable):
+            await vault.release(holder)
+
+
+async def _freeze(model: Model, state: Callable[[Model], State]) -> Frozen:
+    if model.array_bytes() > BYTES_PER_CALL:
+        return await asyncio.to_thread(lambda: Frozen(state(model)))
+    return Frozen(state(model))
+
+
+def saved(model: Model) -> Saved:
+    """Before the model has a manifest."""
+    return Saved(FORMAT, b"", msgspec.json.encode(reports.card(model)), model.array_bytes())
+
+
+async def checkpoint(replica: Replica, holder: str, rewrite: bool = False) -> None:
+    """`rewrite` replaces chunks that are already stored, in case they are damaged."""
+    follower, vault = replica.follower, replica.vault
+    stored = await vault.chunk_ids()
+    async with follower.lock:
+        await follower.catch_up()
+        model, position = follower.model, follower.position
+        record, due = saved(model), model.due()
+        snapshots = [snapshot["manifest"] for snapshot in model.snapshots.values()]
+        frozen = await _freeze(model, Model.state)
+    manifest = await write_state(vault, holder, frozen, () if rewrite else stored)
+    needed = manifest.chunk_ids()
+    await vault.switch(
+        holder, position, record._replace(manifest=manifest.text()), needed, build(), due
+    )
+    needed.update(*(Manifest.parse(text).chunk_ids() for text in snapshots))
+    await vault.drop_chunks(holder, sorted(stored - needed))
+
+
+async def _stage(replica: Replica, holder: str, frozen: Frozen) -> str:
+    try:
+        stored = await replica.vault.chunk_ids()
+    except BaseException:
+        frozen.close()
+        raise
+    return (await write_state(replica.vault, holder, frozen, stored)).text().decode()
+
+
+async def take_snapshot(replica: Replica, tag: str) -> Json:
+    follower = replica.follower
+    async with lease(replica) as holder:
+        await replica.command(commands.begin_snapshot, {"tag": tag}, holder=holder)
+        async with follower.lock:
+            await follower.catch_up()
+            model = follower.model
+            snapshot: Json = {"seq": model.seq, "events": model.events}
+            frozen = await _freeze(model, Model.live_state)
+        snapshot |= {"size": frozen.size, "manifest": await _stage(replica, holder, frozen)}
+        args = {"tag": tag, "snapshot": snapshot}
+        outcome = await replica.command(commands.finish_snapshot, args, holder=holder)
+    return {"tag": tag, "events": snapshot["events"]} | outcome
+
+
+async def scrub_snapshots(replica: Replica, holder: str) -> None:
+    """Rewrites snapshots without the users and keys that were forgotten after them."""
+    async with replica.follower.lock:
+        await replica.follower.catch_up()
+        model = replica.follower.model
+        seq, erasures = model.seq, [*model.erasures]
+        snapshots = {tag: dict(snapshot) for tag, snapshot in model.snapshots.items()}
+
+    def scrubbed(state: State, saved_at: int) -> Frozen:
+        return Frozen(state | commands.open_snapshot(state, saved_at, erasures).state(LIVE))
+
+    manifests = {}
+    for tag, snapshot in snapshots.items():
+        # A damaged snapshot can never be restored, and must not hold up the others.
+        with suppress(Damaged):
+            state = await read_state(replica.vault, Manifest.parse(snapshot["manifest"]))
+            frozen = await asyncio.to_thread(scrubbed, state, snapshot["seq"])
+            manifests[tag] = await _stage(replica, holder, frozen)
+    args = {"seq": seq, "manifests": manifests}
+    await replica.command(commands.finish_scrub, args, holder=holder)
+
+
+async def replace_model(replica: Replica, exported: State, idempotency_key: bytes | None) -> None:
+    async with lease(replica) as holder:
+        manifest = await _stage(replica, holder, await asyncio.to_thread(Frozen, exported))
+        args = {"manifest": manifest}
+        await replica.command(commands.replace_model, args, idempotency_key, holder)

@@ -1,0 +1,60 @@
+"""One learner with its metrics: the live model, or a challenger."""
+
+from typing import Any, Self
+
+from rillet.engine.metrics.comparison import Comparison
+from rillet.engine.metrics.scorecard import Scorecard
+from rillet.errors import Damaged, Invalid
+from rillet.events.batch import Batch
+from rillet.kernels import F64
+from rillet.learners.base import Learner, Outputs
+from rillet.learners.estimator import Estimator
+from rillet.learners.registry import parse_spec
+from rillet.learners.spec import Spec
+from rillet.learners.state import State, Stateful
+
+
+def stored_spec(given: object) -> Spec:
+    try:
+        return parse_spec(given)
+    except Invalid as error:
+        raise Damaged(f"the stored spec is not one that this release knows: {error}") from None
+
+
+class Slot(Stateful):
+    def __init__(self, spec: Spec) -> None:
+        self.estimator = Estimator(spec)
+        self.scorecard = Scorecard(spec)
+        self.comparison = Comparison()
+        """With the live model, while this slot is a challenger."""
+
+    @classmethod
+    def open(cls, state: State, prefix: str) -> Self:
+        slot = cls(stored_spec(state.get(f"{prefix}spec")))
+        slot.load(state, prefix)
+        return slot
+
+    def state(self, prefix: str = "") -> State:
+        return super().state(prefix) | {f"{prefix}spec": self.spec.as_json()}
+
+    @property
+    def spec(self) -> Spec:
+        return self.estimator.spec
+
+    @property
+    def learner(self) -> Learner[Any]:
+        return self.estimator.learner
+
+    def learn(
+        self, batch: Batch, stamp: float, served: Outputs | None = None
+    ) -> tuple[Outputs, F64]:
+        """Returns the prediction and the loss for each row, from just before it was learned.
+
+        Metrics score `served` instead, where the rows were predicted earlier.
+        """
+        batch = self.estimator.fields.learn(batch)
+        outputs = self.learner.learn(batch)
+        if served is None:
+            return outputs, self.scorecard.update(self.estimator, batch, outputs, stamp)
+        self.scorecard.update(self.estimator, batch, outputs | served, stamp)
+        return outputs, self.scorecard.losses(self.estimator, batch, outputs)

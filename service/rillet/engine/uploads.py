@@ -1,0 +1,28 @@
+"""Resumable uploads: the model itself knows how many rows of a file it has taken."""
+
+from rillet.engine.model import Model
+from rillet.errors import Conflict
+from rillet.learners.base import Json
+
+MAX_UPLOADS = 1000
+"""The least recently advanced is forgotten first."""
+
+
+def progress(model: Model, upload: str) -> Json:
+    return model.uploads.get(upload, {"rows": 0, "learned": 0})
+
+
+def is_repeat(model: Model, upload: str, offset: int, rows: int) -> bool:
+    """Whether these rows were taken before. Raises unless they were, or come next."""
+    taken = progress(model, upload)["rows"]
+    if offset != taken and offset + rows > taken:
+        raise Conflict(f"this upload has had {taken} rows, so its next offset is not {offset}")
+    return bool(offset != taken)
+
+
+def advance(model: Model, learned: int, upload: str, offset: int, rows: int) -> None:
+    learned += progress(model, upload)["learned"]
+    model.uploads.pop(upload, None)
+    model.uploads[upload] = {"rows": offset + rows, "learned": learned}
+    if len(model.uploads) > MAX_UPLOADS:
+        del model.uploads[next(iter(model.uploads))]

@@ -1,0 +1,56 @@
+"""Runs kernels on generated events, which compiles them or loads them from the cache."""
+
+import functools
+
+import msgspec
+
+from rillet.engine import reports
+from rillet.engine.model import Model
+from rillet.engine.slot import Slot
+from rillet.events import decode
+from rillet.events.body import Body
+from rillet.learners.base import Json
+from rillet.learners.registry import learner_type, parse_spec
+from rillet.learners.spec import Spec
+from rillet.limits import Limits
+
+SAMPLE_ROWS = 600
+
+
+def _exercise(kind: str, algorithm: str, example: Json, rows: int) -> None:
+    spec = parse_spec({"kind": kind, "algorithm": algorithm, "dedupe_s": 1} | example)
+    body = Body(msgspec.json.encode(learner_type(kind, algorithm).sample_events(rows, 0)))
+    batch, _ = decode.decode([body], spec.event_schema("learn"), Limits())
+    model = Model(Slot(spec))
+    model.seat(Slot(spec), "challenger")
+    model.unseen(batch)
+    model.outcomes.record([0], [{"learned": 0}], 0)
+    model.learn(batch, render=True)
+    model.live.learner.warm(model.live.estimator.fields.translate(batch))
+    questions, _ = decode.decode([body], spec.event_schema("predict"), Limits())
+    model.predict(questions.slice(0, 2), detail=True)
+    reports.card(model)
+    reports.summary(model)
+
+
+@functools.cache
+def warm_decoder() -> None:
+    decode.warm()
+
+
+@functools.cache
+def warm_learner(kind: str, algorithm: str) -> None:
+    warm_decoder()
+    learner = learner_type(kind, algorithm)
+    if learner.portable:
+        for example in learner.examples:
+            _exercise(kind, algorithm, example, SAMPLE_ROWS)
+    else:
+        # River is slow, and has no kernels of its own.
+        _exercise(kind, algorithm, learner.examples[0], SAMPLE_ROWS // 10)
+
+
+def warm_spec(spec: Spec) -> None:
+    """Done in a thread when a model is loaded, so that no request loads kernels on the loop."""
+    for step in getattr(spec, "steps", [spec]):
+        warm_learner(step.kind, step.algorithm)

@@ -1,0 +1,148 @@
+"""Group commit: requests that arrive while an append is in flight share the next one."""
+
+import asyncio
+import secrets
+from collections import deque
+from typing import Any
+
+from rillet.engine.apply import Result, recalled
+from rillet.engine.context import Context
+from rillet.engine.entry import Entry, Part, encode_entry
+from rillet.engine.follower import Follower, OwnEntry
+from rillet.engine.pace import workload
+from rillet.engine.request import Request, decode_together, decoding_groups, take_group
+from rillet.engine.schemas import Schemas
+from rillet.errors import Overloaded, Unavailable
+from rillet.store.connection import Unreachable
+from rillet.store.directory import MARK_RELIED_ON_S
+from rillet.store.log import APPENDS_IN_FLIGHT, Claim, Receipt, Ticket
+
+UNCERTAIN = "the request may have been taken; repeat it with the same Idempotency-Key"
+
+
+class Writer:
+    def __init__(self, context: Context, follower: Follower, schemas: Schemas) -> None:
+        self._context, self._follower, self._schemas = context, follower, schemas
+        self._queue: deque[Request] = deque()
+        self._committing = False
+        self._settling: deque[asyncio.Task[None]] = deque()
+        self._backlog = 0.0
+        self._ticket = Ticket(secrets.token_hex(8), 0)
+        self._marked_until = 0.0
+
+    def check_room(self) -> None:
+        limits = self._context.limits
+        if len(self._queue) >= limits.max_queued_requests:
+            raise Overloaded(f"{len(self._queue)} requests are already waiting for this model")
+        if self._backlog and self._follower.pace.estimate_s(self._backlog) > limits.max_backlog_s:
+            raise Overloaded(f"the model is more than {limits.max_backlog_s:g} s behind")
+
+    async def submit(self, request: Request) -> Any:
+        self._queue.append(request)
+        if not self._committing:
+            self._committing = True
+            self._context.spawn(self._commit_all())
+        if request.batch is None:
+            return await request.future
+        work = workload(request.batch)
+        self._backlog += work
+        try:
+            return await request.future
+        finally:
+            self._backlog -= work
+
+    async def _commit_all(self) -> None:
+        try:
+            while self._queue:
+                # Applying one entry overlaps with appending the next, but no further.
+                if len(self._settling) == APPENDS_IN_FLIGHT:
+                    await self._settling.popleft()
+                requests = take_group(self._queue)
+                try:
+                    await self._commit(requests)
+                except Exception as error:
+                    _fail(requests, error)
+                    if isinstance(error, Unreachable):
+                        _fail([*self._queue], Unavailable("Redis cannot be reached"))
+                        self._queue.clear()
+        finally:
+            self._committing = False
+
+    def _entry(self, requests: list[Request]) -> tuple[Entry, list[Request]]:
+        parts: list[Part] = []
+        accepted: list[Request] = []
+        for group in decoding_groups(requests):
+            first, batch = group[0], None
+            if not first.is_command:
+                schema = self._schemas.of(first.op)
+                batch, group = decode_together(group, schema, self._context.limits)
+            if group:
+                keys, sizes = [r.key() for r in group], [r.reading.size for r in group]
+                wanted = any(request.wants_predictions for request in group)
+                parts.append(Part(first.op, keys, sizes, batch, first.args, wanted))
+                accepted += group
+        return Entry(parts, self._context.key_ttl_s), accepted
+
+    async def _commit(self, requests: list[Request]) -> None:
+        entry, requests = self._entry(requests)
+        if not requests:
+            return
+        follower, connection = self._follower, self._context.connection
+        payload = encode_entry(entry)
+        claims = [Claim(index, *r.claim) for index, r in enumerate(requests) if r.claim]
+        await self._mark()
+        ticket = self._ticket = Ticket(self._ticket.writer, self._ticket.counter + 1)
+        follower.own[ticket.token] = OwnEntry(entry)
+        incarnation, holder = follower.position.incarnation, requests[0].holder
+        try:
+            receipt = await connection.persistently(
+                lambda: follower.log.append(
+                    incarnation, ticket, payload, claims, entry.key_ttl_s, holder
+                )
+            )
+        except BaseException as error:
+            del follower.own[ticket.token]
+            if isinstance(error, Unreachable):
+                raise Unreachable(f"{error}; {UNCERTAIN}") from None
+            raise
+        self._settling.append(self._context.spawn(self._settle(ticket, receipt, requests)))
+
+    async def _mark(self) -> None:
+        now = asyncio.get_running_loop().time()
+        if now >= self._marked_until:
+            context = self._context
+            await context.connection.persistently(
+                lambda: context.directory.mark(self._follower.name)
+            )
+            self._marked_until = now + MARK_RELIED_ON_S
+
+    async def _settle(self, ticket: Ticket, receipt: Receipt, requests: list[Request]) -> None:
+        follower = self._follower
+        own = follower.own[ticket.token]
+        try:
+            async with follower.lock:
+                await self._context.connection.persistently(lambda: follower.reach(receipt))
+                results = own.results or await self._recover(ticket, own.entry)
+        except Unavailable as error:
+            _fail(requests, Unavailable(f"{error}; {UNCERTAIN}"))
+        except Exception as error:
+            _fail(requests, error)
+        else:
+            for request, result in zip(requests, results, strict=True):
+                request.settle(result)
+        finally:
+            del follower.own[ticket.token]
+
+    async def _recover(self, ticket: Ticket, entry: Entry) -> list[Result]:
+        """The entry was not applied here: a checkpoint already held it, or Redis lost it."""
+        receipt = await self._follower.log.receipt(ticket)
+        if receipt is None:
+            raise Unavailable("Redis lost the end of the model's log")
+        singles = [single for part in entry.parts for single in part.singles()]
+        verdicts, model = receipt.header.verdicts, self._follower.model
+        return [recalled(model, part, verdicts.get(index)) for index, part in enumerate(singles)]
+
+
+def _fail(requests: list[Request], error: Exception) -> None:
+    for request in requests:
+        request.settle(error)

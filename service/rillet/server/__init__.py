@@ -1,0 +1,1 @@
+"""The parent process: compiles kernels, and supervises the private Redis and the workers."""

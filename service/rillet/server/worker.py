@@ -1,0 +1,39 @@
+"""Sets up one worker process."""
+
+import gc
+import multiprocessing
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from rillet.logs import start_logging
+from rillet.settings import Settings
+
+GIL_TURN_S = 0.0002
+"""How long a thread of pure Python, such as River's, can keep the event loop waiting."""
+YOUNG_OBJECTS = 50_000
+"""Requests make few cycles, so collecting seldom saves time and costs little memory."""
+
+
+def _exit_with_parent() -> None:
+    """An orphan would hold the port. It has nothing to save: its log is in Redis."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def worker_app(settings: Settings, counters_dir: Path) -> Any:
+    start_logging()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    gc.disable()
+    # Imported here to keep Numba out of the parent.
+    from rillet.api.app import create_app
+
+    app = create_app(settings, counters_dir)
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+    gc.enable()
+    sys.setswitchinterval(GIL_TURN_S)
+    return app
