@@ -1,154 +1,140 @@
 """Request bodies in, one Batch out."""
 
-import csv
-import io
-import json
-import math
-import re
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from rillet.errors import Invalid, Malformed, RilletError
-from rillet.events.batch import Batch, Label, Labels, Sparse
-from rillet.events.body import Body, Reading
-from rillet.events.schema import Schema, derived_field, normal_text
-from rillet.events.texts import Texts, hash_text, starts_of
+from rillet.errors import Invalid, RilletError, TooLarge
+from rillet.events.assemble import Rejection, assemble
+from rillet.events.batch import Batch
+from rillet.events.body import Body, Reading, ReadOptions
+from rillet.events.bounds import too_many_bytes
+from rillet.events.cells import Grid
+from rillet.events.documents import Document, read_json, read_json_lines
+from rillet.events.flatten import flatten
+from rillet.events.formats import JSON, JSON_LINES, format_of
+from rillet.events.schema import Role, Schema
 from rillet.limits import Limits
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_hash = lru_cache(1 << 18)(hash_text)
+Outcome = Reading | RilletError
+_Decoded = tuple[Batch, list[Outcome]]
+
+_ONE_OBJECT = Reading(1, single=True)
 
 
-def _flat(event: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in event.items():
-        name = prefix + normal_text(key)
-        if isinstance(value, dict):
-            yield from _flat(value, name + ".")
-        elif isinstance(value, list) and value and not isinstance(value[0], str):
-            yield from ((f"{name}[{i}]", item) for i, item in enumerate(value))
-        else:
-            yield name, value
+def decode(bodies: Sequence[Body], schema: Schema, limits: Limits) -> _Decoded:
+    """The accepted rows of all bodies in order, and what became of each body.
 
+    Bad input is never raised, and one body never affects another.
+    """
+    parts: list[Batch] = []
+    outcomes: list[Outcome] = []
+    # JSON bodies that follow each other share every step after parsing.
+    waiting: list[tuple[Body, Document | RilletError]] = []
 
-def _value(value: Any) -> Any:
-    if not isinstance(value, str):
-        return None if value != value else value
-    text = normal_text(value)
-    if _NUMBER.fullmatch(text):
-        return float(text)
-    if _DATE.match(text):
-        return datetime.fromisoformat(text.upper())
-    words = {"": None, "na": None, "n/a": None, "nan": None, "true": True, "false": False}
-    return words.get(text, text)
+    def add(decoded: _Decoded) -> None:
+        parts.append(decoded[0])
+        outcomes.extend(decoded[1])
 
-
-def _id(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
-
-
-def _row(event: dict[str, Any], schema: Schema, row: int) -> tuple[Any, Any, Any]:
-    cells = dict(_flat(event))
-    roles: dict[str, Any] = {}
-    for role in schema.roles:
-        raw = cells.get(role.fields[0])
-        value = _value(raw)
-        if role.type == "id":
-            value = "|".join(_id(cells.get(name)) for name in role.fields).strip("|") or None
-        elif role.type == "label" and isinstance(value, str):
-            value = str(raw).strip()
-        elif role.type == "label" and isinstance(value, float):
-            value = int(value)
-        elif isinstance(value, datetime):
-            value = value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-        if value is None and role.required:
-            raise Invalid(f"{role.fields[0]} is missing", row=row, field=role.fields[0])
-        roles[role.name] = value
-    unread = schema.ignore | {name for role in schema.roles for name in role.fields}
-    declared = dict(schema.declared)
-    numbers: list[tuple[str, float]] = []
-    tokens: list[tuple[str, int]] = []
-    for name, raw in cells.items():
-        if name in unread or not schema.features or raw is None or raw == "":
-            continue
-        if declared.get(name) == "set" and isinstance(raw, str):
-            raw = raw.split("|")
-        if isinstance(raw, list):
-            tokens += [(name, _hash(normal_text(item))) for item in raw]
-            if not raw and declared.get(name) == "set":
-                numbers.append((derived_field(name, "empty"), 1.0))
-            continue
-        as_text = declared.get(name) in ("category", "text")
-        value = normal_text(_id(raw)) if as_text else _value(raw)
-        if isinstance(value, str):
-            tokens.append((name, _hash(value)))
-            words = re.findall(r"[^\W_]+", value)
-            if len(words) > 1 and declared.get(name) != "category":
-                tokens += [(derived_field(name, "words"), _hash(word)) for word in words]
-        elif isinstance(value, datetime):
-            tokens.append((derived_field(name, "hour"), _hash(str(value.hour))))
-            tokens.append((derived_field(name, "weekday"), _hash(str(value.weekday()))))
-            day = (value.hour * 3600 + value.minute * 60 + value.second) / 86400
-            year = (value.timetuple().tm_yday - 1 + day) / 365.25
-            for part, turn in ("day", day), ("week", (value.weekday() + day) / 7), ("year", year):
-                if not schema.non_negative:
-                    numbers.append((derived_field(name, f"{part}_sin"), math.sin(math.tau * turn)))
-                    numbers.append((derived_field(name, f"{part}_cos"), math.cos(math.tau * turn)))
-        elif value is not None:
-            if math.isinf(value) or (schema.non_negative and value < 0):
-                raise Invalid(f"{name} cannot be {value}", row=row, field=name)
-            numbers.append((name, value + 0.0))
-    return roles, sorted(numbers), sorted(tokens)
-
-
-def decode(
-    bodies: Sequence[Body], schema: Schema, limits: Limits
-) -> tuple[Batch, list[Reading | RilletError]]:
-    rows: list[Any] = []
-    readings: list[Reading | RilletError] = []
     for body in bodies:
         try:
-            if "csv" in body.content_type:
-                events: Any = list(csv.DictReader(io.StringIO(body.data.decode())))
-            else:
-                events = json.loads(body.data)
-            single = isinstance(events, dict)
-            read = [_row(e, schema, i) for i, e in enumerate([events] if single else events, 1)]
-            rows += read
-            readings.append(Reading(len(read), single))
+            read = _read(body, schema, limits)
+            if isinstance(read, Document):
+                waiting.append((body, read))
+                continue
+            decoded = _judge(read, [body], [Reading(read.size)], schema, limits)
         except RilletError as error:
-            readings.append(error)
-        except (ValueError, TypeError, AttributeError) as error:
-            readings.append(Malformed(str(error)))
-    fields = sorted({name for row in rows for part in row[1:] for name, _ in part})
-    column = {name: index for index, name in enumerate(fields)}
+            waiting.append((body, error))
+            continue
+        if waiting:
+            add(_decode_documents(waiting, schema, limits))
+            waiting = []
+        add(decoded)
+    if waiting or not parts:
+        add(_decode_documents(waiting, schema, limits))
+    return Batch.concat(parts), outcomes
 
-    def sparse(part: int, dtype: type) -> Sparse:
-        return Sparse(
-            starts_of(np.array([len(row[part]) for row in rows], np.int64)),
-            np.array([column[name] for row in rows for name, _ in row[part]], np.int32),
-            np.array([value for row in rows for _, value in row[part]], dtype),
-        )
 
-    batch = Batch(len(rows), fields, sparse(1, np.float64), sparse(2, np.uint64))
-    for role in schema.roles:
-        values = [row[0][role.name] for row in rows]
-        if role.type == "id":
-            batch.ids[role.name] = Texts.of(value or "" for value in values)
-        elif role.type == "label":
-            known: dict[tuple[type, Label], int] = {}
-            codes = [-1 if v is None else known.setdefault((type(v), v), len(known)) for v in values]
-            batch.labels = Labels([v for _, v in known], np.array(codes, np.int32))
+def _read(body: Body, schema: Schema, limits: Limits) -> Document | Grid:
+    if len(body.data) > limits.max_body_bytes:
+        raise too_many_bytes(limits)
+    kind, charset = format_of(body.content_type)
+    if kind == JSON:
+        return read_json(body.data, limits)
+    if kind == JSON_LINES:
+        return read_json_lines(body.data, body.options.skip_errors, limits)
+    # PyArrow is slow to import, and many servers never see a table.
+    from rillet.events.table_bodies import read_table
+
+    return read_table(body, kind, charset, schema, limits)
+
+
+def _decode_documents(
+    group: list[tuple[Body, Document | RilletError]], schema: Schema, limits: Limits
+) -> _Decoded:
+    packed, rows = bytearray(), 0
+    outcomes: list[Outcome] = []
+    problems = {}
+    for _, document in group:
+        if isinstance(document, RilletError):
+            outcomes.append(document)
+            continue
+        if document.problems:
+            problems.update({rows + row: why for row, why in document.problems.items()})
+        outcomes.append(_ONE_OBJECT if document.single else Reading(document.size))
+        packed += document.packed
+        rows += document.size
+    try:
+        grid = flatten(packed, rows, limits)
+        grid.problems.update(problems)
+        return _judge(grid, [body for body, _ in group], outcomes, schema, limits)
+    except TooLarge as error:
+        if len(group) == 1:
+            return _decode_documents([(group[0][0], error)], schema, limits)
+    # The limits hold for each body, not for the group.
+    middle = len(group) // 2
+    first, early = _decode_documents(group[:middle], schema, limits)
+    second, late = _decode_documents(group[middle:], schema, limits)
+    return Batch.concat([first, second]), early + late
+
+
+def _judge(
+    grid: Grid, bodies: list[Body], outcomes: list[Outcome], schema: Schema, limits: Limits
+) -> _Decoded:
+    """Takes out bad rows, or their whole bodies, so that the batch holds no trace of them."""
+    result = assemble(grid, schema, limits)
+    if isinstance(result, Batch):
+        return result, outcomes
+    kept = np.ones(grid.size, np.bool_)
+    kept[result.rows] = False
+    starts = np.cumsum([0, *(each.size if isinstance(each, Reading) else 0 for each in outcomes)])
+    bounds = np.searchsorted(result.rows, starts)
+    for index in np.flatnonzero(np.diff(bounds)).tolist():
+        start, stop = starts[index : index + 2].tolist()
+        rows = result.rows[bounds[index] : bounds[index + 1]]
+        reading = outcomes[index]
+        if bodies[index].options.skip_errors and isinstance(reading, Reading):
+            skipped = tuple(_refusal(result, row, start) for row in rows.tolist())
+            outcomes[index] = Reading(reading.size - len(skipped), reading.single, skipped)
         else:
-            batch.amounts[role.name] = np.array(values, np.float64)
-    return batch, readings
+            outcomes[index] = _refusal(result, rows.item(0), start)
+            kept[start:stop] = False
+    batch = assemble(result.grid.take(np.flatnonzero(kept)), schema, limits)
+    assert isinstance(batch, Batch), "each row is judged by itself"
+    return batch, outcomes
+
+
+def _refusal(rejection: Rejection, row: int, first_row: int) -> Invalid:
+    detail, field = rejection.explain(row)
+    return Invalid(detail, row=row - first_row + 1, field=field)
 
 
 def warm() -> None:
-    hash_text("")
+    """Compiles, or loads, every kernel of the decoder."""
+    roles = (
+        Role("event_id", ("id",), "id"),
+        Role("target", ("y",), "label"),
+        Role("weight", ("w",), "number"),
+    )
+    events = '[{"id": 1, "y": 1, "w": 1, "a": 1, "b": ["\u00e9"]}, {"a": 1, "A": 1}]'
+    decode([Body(events.encode(), options=ReadOptions(skip_errors=True))], Schema(roles), Limits())

@@ -1,5 +1,6 @@
 """What a model asks of the decoder."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +9,7 @@ FeatureType = Literal["number", "category", "text", "time"]
 
 def normal_text(text: str) -> str:
     """The identity of a field name, category or class label."""
-    return text.strip().lower()
+    return unicodedata.normalize("NFC", text.strip().lower())
 
 
 def derived_field(name: str, part: str) -> str:
@@ -42,7 +43,10 @@ class Schema:
     features: bool = True
     """Whether fields without a role are read at all."""
     ignore: frozenset[str] = frozenset()
+    """Left out with all that is nested in them."""
     declared: tuple[tuple[str, FeatureType | Literal["set"]], ...] = ()
     """A set is a list of categories, or text with vertical bars between them."""
     non_negative: bool = False
     """Refuses negative features, and derives none from date-times."""
+    unread: frozenset[str] = frozenset()
+    """Left out too, but by exact name: `price` may be the target and `price.last` a feature."""

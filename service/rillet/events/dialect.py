@@ -1,0 +1,217 @@
+"""Settles one file's decimal mark and date order, and rewrites its numbers and dates to suit."""
+
+import functools
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from itertools import permutations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rillet.errors import Invalid
+from rillet.events.body import ReadOptions
+from rillet.events.bounds import shown
+from rillet.events.notation import (
+    Dates,
+    Numbers,
+    as_floats,
+    is_date,
+    is_iso_date,
+    is_number,
+    map_distinct,
+    stated_date,
+)
+from rillet.events.rows import PROBLEM_COLUMN
+from rillet.events.schema import Schema, normal_text
+from rillet.limits import MIB
+
+_SAMPLE_SIZE = 24
+"""A column holds numbers or dates if most of this many values, spread over it, do."""
+_MAX_SAMPLED_CHARACTERS = 100
+_MAX_HELD_BYTES = 256 * MIB
+"""How far a file is read ahead for a value that settles a doubt."""
+_NOT_AVAILABLE = frozenset({"", "na", "n/a", "nan"})
+_DIGIT = re.compile(r"\d")
+
+_Rewrite = Callable[[], pa.Array]
+"""Gives a column in standard notation, once the dialect is settled."""
+
+
+def verbatim_fields(schema: Schema) -> frozenset[str]:
+    """The fields whose text must reach the model as it was written."""
+    declared = (name for name, kind in schema.declared if kind not in ("number", "time"))
+    exact = (name for role in schema.roles if role.type in ("id", "label") for name in role.fields)
+    return schema.ignore.union(schema.unread, declared, exact)
+
+
+class _Question:
+    """One choice between two readings, which any value that allows only one of them settles."""
+
+    def __init__(self, readings: dict[str, str], remedy: str, stated: str | None) -> None:
+        self.readings = readings
+        self.remedy = f"{remedy}, or declare the field a category in the spec's features"
+        self.stated = stated is not None
+        self.answer = stated
+        self.witness = ""
+        self.doubt: Invalid | None = None
+
+    def prove(self, answer: str, value: str, field: str, row: int) -> None:
+        if self.answer is None:
+            self.answer, self.witness, self.doubt = answer, f"{shown(value)} in row {row}", None
+        elif answer != self.answer and not self.stated:
+            raise Invalid(
+                f"{shown(value)} in row {row} has {self.readings[answer]}, but {self.witness} has"
+                f" {self.readings[self.answer]}; {self.remedy}",
+                row=row,
+                field=field,
+            )
+
+    def question(self, value: str, field: str, row: int) -> None:
+        if self.answer is None and self.doubt is None:
+            self.doubt = Invalid(
+                f"{shown(value)} in row {row} may have {' or '.join(self.readings.values())},"
+                f" and no other value tells which; {self.remedy}",
+                row=row,
+                field=field,
+            )
+
+
+def _stated_order(date_format: str | None) -> str | None:
+    if date_format is None:
+        return None
+    try:
+        datetime.strptime(datetime.now(UTC).strftime(date_format), date_format)
+        day, month = (re.search(pattern, date_format) for pattern in ("%d", "%[mbB]"))
+    except (ValueError, re.error):
+        day = month = None
+    if not (day and month) or len(date_format) > _MAX_SAMPLED_CHARACTERS:
+        raise Invalid(
+            f"date_format must be a pattern such as %d/%m/%Y; received {shown(date_format)}"
+        )
+    return "day_first" if day.start() < month.start() else "month_first"
+
+
+class Dialect:
+    """Takes the tables of one file or body in turn."""
+
+    def __init__(
+        self, options: ReadOptions, verbatim: Collection[str], delimiter: str | None
+    ) -> None:
+        """A spreadsheet has no `delimiter`, and its cells of numbers show no decimal mark."""
+        if options.decimal not in (None, ".", ","):
+            raise Invalid(f"decimal must be '.' or ','; received {shown(options.decimal or '')}")
+        self.verbatim = verbatim
+        self.delimited = delimiter is not None
+        self.date_format = options.date_format
+        # Semicolons are the habit of places where 1.234 is over a thousand.
+        self.doubtful_marks = ".," if delimiter == ";" else ","
+        self.mark = _Question(
+            {".": "a decimal point", ",": "a decimal comma"},
+            "state the decimal parameter as '.' or ','",
+            options.decimal,
+        )
+        self.order = _Question(
+            {"day_first": "the day first", "month_first": "the month first"},
+            "state the date_format parameter, such as %d/%m/%Y or %m/%d/%Y",
+            _stated_order(options.date_format),
+        )
+        self.rows = 0
+
+    def standardise(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """Holds tables back for as long as a value in them could be read in two ways."""
+        held: list[tuple[pa.Table, dict[int, _Rewrite]]] = []
+        for table in tables:
+            held.append((table, self._study(table)))
+            self.rows += len(table)
+            if not (self.mark.doubt or self.order.doubt):
+                yield from (_rewritten(*each) for each in held)
+                held.clear()
+            elif sum(each.nbytes for each, _ in held) > _MAX_HELD_BYTES:
+                break
+        if doubt := self.mark.doubt or self.order.doubt:
+            raise doubt
+
+    def _study(self, table: pa.Table) -> dict[int, _Rewrite]:
+        rewrites = {}
+        for at, (key, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+            field = normal_text(key)
+            if field in self.verbatim or key == PROBLEM_COLUMN or not field:
+                continue
+            if column.type == pa.string():
+                if rewrite := self._study_text(column.combine_chunks(), field):
+                    rewrites[at] = rewrite
+            elif self.delimited and self.mark.answer != "." and column.type == pa.float64():
+                self._study_floats(column, field)
+        return rewrites
+
+    def _study_floats(self, column: pa.ChunkedArray, field: str) -> None:
+        numbers = column.slice(0, _SAMPLE_SIZE).to_numpy()
+        for row in np.flatnonzero(numbers > np.floor(numbers))[:1].tolist():
+            self.mark.prove(".", str(numbers[row]), field, self.rows + row + 1)
+
+    def _study_text(self, texts: pa.Array, field: str) -> _Rewrite | None:
+        given = texts.drop_null()
+        spread = np.arange(0, len(given), len(given) // _SAMPLE_SIZE + 1)
+        sample = [
+            text[:_MAX_SAMPLED_CHARACTERS]
+            for text in given.take(spread).to_pylist()
+            if text.strip().lower() not in _NOT_AVAILABLE
+        ]
+        figures = [text for text in sample if _DIGIT.search(text)]
+
+        def mostly(fits: Callable[[str], object]) -> bool:
+            return 2 * sum(bool(fits(text)) for text in figures) > len(sample)
+
+        if self.date_format:
+            convert = functools.partial(stated_date, date_format=self.date_format)
+            if mostly(convert):
+                others = self._study_dates(texts, field)
+                return lambda: pc.coalesce(map_distinct(texts, convert), others())
+        if mostly(is_number):
+            return self._study_numbers(texts, field)
+        if not all(map(is_iso_date, figures)) and mostly(is_date):
+            return self._study_dates(texts, field)
+        return None
+
+    def _study_numbers(self, texts: pa.Array, field: str) -> _Rewrite:
+        answer = self.mark.answer
+        # A column without points reads the same under either mark, unless it has commas.
+        if answer or b"." not in texts.buffers()[-1].to_pybytes():
+            floats = as_floats(texts, answer or ".")
+            if floats is not None:
+                return lambda: floats
+        numbers = Numbers(texts)
+        fits = numbers.fits
+        for mark, other in permutations(fits):
+            marked = numbers.containing(mark)
+            if found := self._first(texts, pc.and_(marked, pc.and_not(fits[mark], fits[other]))):
+                self.mark.prove(mark, found[0], field, found[1])
+            doubtful = pc.and_(marked, fits[other])
+            if mark in self.doubtful_marks and (found := self._first(texts, doubtful)):
+                self.mark.question(found[0], field, found[1])
+        return lambda: numbers.standard(self.mark.answer or ".")
+
+    def _study_dates(self, texts: pa.Array, field: str) -> _Rewrite:
+        dates = Dates(texts)
+        days = dates.days
+        for order, other in permutations(days):
+            only = pc.and_(days[order].is_valid(), days[other].is_null())
+            if found := self._first(texts, only):
+                self.order.prove(order, found[0], field, found[1])
+        if found := self._first(texts, pc.not_equal(*days.values())):
+            self.order.question(found[0], field, found[1])
+        return lambda: dates.standard(self.order.answer or "day_first")
+
+    def _first(self, texts: pa.Array, mask: pa.Array) -> tuple[str, int] | None:
+        """The first text that the mask picks, and its row in the file."""
+        at = pc.index(mask, True).as_py()
+        return None if at < 0 else (texts[at].as_py(), self.rows + at + 1)
+
+
+def _rewritten(table: pa.Table, rewrites: dict[int, _Rewrite]) -> pa.Table:
+    if not rewrites:
+        return table
+    columns = [rewrites[at]() if at in rewrites else each for at, each in enumerate(table.columns)]
+    return pa.table(columns, names=table.column_names)

@@ -1,0 +1,39 @@
+"""A cache for what follows from field names alone, which most requests repeat."""
+
+import functools
+import sys
+from collections.abc import Callable, Hashable
+from typing import TypeVar, TypeVarTuple
+
+from rillet.limits import MIB
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+
+_MAX_KEY_BYTES = 4 * MIB
+"""An entry grows with its key, so this bounds memory where a count of entries would not."""
+
+
+def memoized(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
+    """Starts afresh when full. Threads may compute an entry twice, which is harmless."""
+    results: dict[Hashable, Result] = {}
+    key_bytes = 0
+
+    @functools.wraps(function)
+    def look_up(*arguments: *Arguments) -> Result:
+        nonlocal key_bytes
+        result = results.get(arguments)
+        if result is None:
+            result = results[arguments] = function(*arguments)
+            key_bytes += _size(arguments)
+            if key_bytes > _MAX_KEY_BYTES:
+                results.clear()
+                key_bytes = 0
+        return result
+
+    return look_up
+
+
+def _size(arguments: tuple[object, ...]) -> int:
+    items = (item for each in arguments for item in (each if isinstance(each, tuple) else (each,)))
+    return sum(map(sys.getsizeof, items))

@@ -1,0 +1,121 @@
+"""Decides from its name, and from the model's schema, how each column is read."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.cells import MEMBERS
+from rillet.events.memo import memoized
+from rillet.events.schema import Schema
+from rillet.kernels import I32, U8, Bools
+
+(
+    UNREAD,
+    BY_VALUE,
+    AS_NUMBER,
+    AS_TIME,
+    AS_CATEGORY,
+    AS_TEXT,
+    AS_BARRED_SET,
+    AS_SET_MEMBER,
+    AS_MEMBER,
+    UNWANTED_LIST,
+    LONG_NAME,
+) = range(11)
+NO_PICK = -1
+
+_DECLARED = {
+    "number": AS_NUMBER,
+    "time": AS_TIME,
+    "category": AS_CATEGORY,
+    "text": AS_TEXT,
+    "set": AS_BARRED_SET,
+}
+_IN_LIST = {AS_CATEGORY: AS_CATEGORY, AS_TEXT: AS_TEXT, AS_BARRED_SET: AS_SET_MEMBER}
+_SPELLED = (AS_CATEGORY, AS_TEXT, AS_BARRED_SET, AS_SET_MEMBER)
+_STEP = re.compile(r"[.\[]")
+_POSITION = re.compile(r"\[\d+\]$")
+
+
+class Rules(NamedTuple):
+    """By column."""
+
+    modes: U8
+    picks: I32
+    """The column's index among the fields that have a role, or NO_PICK."""
+
+
+class Plan(NamedTuple):
+    rules: Rules
+    fields: tuple[str, ...]
+    """By column, the feature that its values go to."""
+    picks: dict[str, int]
+    """The fields that have a role and occur."""
+    spelled: Bools | None
+    """By column, whether numbers stand for their digits; None if nowhere."""
+    repeats: bool
+    """Whether a row can hold a category twice."""
+    timed: Bools | None
+    """By column, whether numbers stand for times; None if nowhere."""
+    twins: I32 | None
+    """By column that is read, the first column of its name; None if all names differ."""
+
+
+def _ancestors(name: str) -> Iterator[str]:
+    return (name[: step.start()] for step in _STEP.finditer(name))
+
+
+def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> Plan:
+    declared = {name: _DECLARED[kind] for name, kind in schema.declared}
+    with_role = {name for role in schema.roles for name in role.fields}
+    ids = {name for role in schema.roles if role.type == "id" for name in role.fields}
+
+    def treat(name: str) -> tuple[str, int]:
+        is_member = name.endswith(MEMBERS)
+        field = name.removesuffix(MEMBERS)
+        whole = _POSITION.sub("", field) if field.endswith("]") else field
+        if name in with_role:
+            return name, UNREAD
+        if whole in with_role:
+            return whole, UNWANTED_LIST
+        if not (schema.features and field) or whole in schema.unread or field in schema.ignore:
+            return field, UNREAD
+        if schema.ignore and not schema.ignore.isdisjoint(_ancestors(field)):
+            return field, UNREAD
+        if len(field.encode()) > max_name_bytes:
+            return field, LONG_NAME
+        mode = declared.get(field, BY_VALUE)
+        if is_member:
+            return field, AS_MEMBER if mode == BY_VALUE else _IN_LIST.get(mode, UNWANTED_LIST)
+        if mode == BY_VALUE and whole in declared:
+            mode = declared[whole]
+            return (whole, _IN_LIST[mode]) if mode in _IN_LIST else (field, mode)
+        return field, mode
+
+    treated = [treat(name) for name in names]
+    modes = [mode for _, mode in treated]
+    picks = {name: index for index, name in enumerate(with_role.intersection(names))}
+    first: dict[str, int] = {}
+    twins = [
+        first.setdefault(name, column) if modes[column] != UNREAD or name in picks else column
+        for column, name in enumerate(names)
+    ]
+    spelled = [name in ids or mode in _SPELLED for name, mode in zip(names, modes, strict=True)]
+    rules = Rules(
+        np.array(modes, np.uint8),
+        np.array([picks.get(name, NO_PICK) for name in names], np.int32),
+    )
+    return Plan(
+        rules,
+        tuple(field for field, _ in treated),
+        picks,
+        np.array(spelled) if any(spelled) else None,
+        AS_BARRED_SET in modes or any(name.endswith(("]", MEMBERS)) for name in names),
+        rules.modes == AS_TIME if AS_TIME in modes else None,
+        None if twins == list(range(len(names))) else np.array(twins, np.int32),
+    )
+
+
+plan_for = memoized(_make_plan)
