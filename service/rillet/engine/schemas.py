@@ -30,8 +30,7 @@ class Schemas:
         if isinstance(last, SupervisedSpec):
             [target] = (role for role in learn.roles if role.name == "target")
             others = tuple(role for role in learn.roles if role is not target)
-            ignore = learn.ignore.union(target.fields)
-            self._by_op[Op.REMEMBER] = replace(learn, roles=others, ignore=ignore)
+            self._by_op[Op.REMEMBER] = replace(learn, roles=others, unread=frozenset(target.fields))
             self._by_op[Op.LABEL] = Schema((event_id, target), features=False)
         elif isinstance(last, AnomalySpec):
             verdict = Role("target", (last.target or "y",), "number", required=True)

@@ -49,7 +49,8 @@ class Spec(BaseModel):
         unread -= {name for role in roles for name in role.fields}
         return Schema(
             tuple(roles),
-            ignore=frozenset(self.ignore) | unread,
+            ignore=frozenset(self.ignore),
+            unread=frozenset(unread),
             declared=tuple(sorted(self.features.items())),
         )
 

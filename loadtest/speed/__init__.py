@@ -1,0 +1,1 @@
+"""Times Rillet beside its peers. Every server is started here, on loopback."""

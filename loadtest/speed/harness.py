@@ -1,0 +1,39 @@
+"""What the benchmark's sections share."""
+
+from contextlib import contextmanager
+from statistics import median
+from typing import NamedTuple
+from uuid import uuid4
+
+from loadtest.speed import shapes
+
+
+class Plan(NamedTuple):
+    rounds: int
+    seconds: int
+    only: str
+    """Runs just the rows whose names hold this text."""
+
+
+@contextmanager
+def model(service, **spec):
+    path = f"/v1/models/bench-{uuid4().hex[:8]}"
+    with service.api() as api:
+        api.put(path, json=spec).raise_for_status()
+        try:
+            yield path
+        finally:
+            api.delete(path)
+
+
+def feed(service, path, table, rows=50_000):
+    with service.api(headers={"Content-Type": shapes.ARROW}) as api:
+        for start in range(0, len(table), rows):
+            content = shapes.body(table[start : start + rows], shapes.ARROW)
+            api.post(f"{path}/events", content=content).raise_for_status()
+
+
+def alternating(plan, *sides):
+    """Each side's median figure, the sides taking turns."""
+    rounds = [[side() for side in sides] for _ in range(plan.rounds)]
+    return [median(figures) for figures in zip(*rounds, strict=True)]
