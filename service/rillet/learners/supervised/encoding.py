@@ -1,0 +1,87 @@
+"""Turns a row's numbers and categories into the inputs of a layer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.batch import Sparse
+from rillet.events.texts import mix
+from rillet.kernels import F32, F64, I32, tight_kernel
+from rillet.learners.ids import LIMIT, NONE, SIZE, IdTable, Index, claim, find
+from rillet.learners.state import Stateful, grown, roomy
+from rillet.learners.supervised.scaling import STATISTICS, is_young, observe
+
+_WEIGHTS_PER_CATEGORY = 16
+"""With more classes than this, proportionally fewer categories are kept."""
+
+
+class Rows(NamedTuple):
+    """A batch as kernels take it."""
+
+    numbers: Sparse
+    tokens: Sparse
+    targets: F64
+    """Values or class indices; empty when predicting."""
+    weights: F64
+    """Empty when all are equal."""
+    late: bool
+
+
+class Vocabulary(NamedTuple):
+    index: Index
+    columns: I32
+    counts: F32
+
+
+@tight_kernel
+def has_room(index: Index, new_categories: int) -> bool:
+    return min(index.counters[SIZE] + new_categories, index.counters[LIMIT]) <= len(index.hashes)  # type: ignore[no-any-return]
+
+
+@tight_kernel
+def category_row(known: Vocabulary, column: int, token: np.uint64, may_add: bool) -> int:
+    """The category's row, or NONE. A row that was just taken has a count of 0."""
+    key = mix(token + mix(np.uint64(column + 1)))
+    if not may_add:
+        return find(known.index, key)
+    row, is_new = claim(known.index, key)
+    known.counts[row] = 0 if is_new else known.counts[row] + 1
+    known.columns[row] = column
+    return row
+
+
+@tight_kernel
+def category_slot(row: int) -> int:
+    return NONE - row
+
+
+@tight_kernel
+def observe_numbers(scales: F64, numbers: Sparse, row: int, sampled: bool) -> None:
+    for at in range(numbers.starts[row], numbers.starts[row + 1]):
+        if sampled or is_young(scales, numbers.columns[at]):
+            observe(scales, numbers.columns[at], numbers.values[at])
+
+
+class Encoder(Stateful):
+    """The scale of each number, and a row for each category and word."""
+
+    def __init__(self, max_categories: int) -> None:
+        self._max_categories = max_categories
+        self.scales = np.zeros((0, STATISTICS))
+        self.categories = IdTable(max_categories)
+        self.category_columns = np.zeros(0, np.int32)
+        self.category_counts = np.zeros(0, np.float32)
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.categories.index, self.category_columns, self.category_counts)
+
+    def reserve(self, columns: int, new_categories: int) -> None:
+        self.scales = grown(self.scales, roomy(columns))
+        self.categories.reserve(new_categories)
+        self.category_columns = grown(self.category_columns, self.categories.capacity)
+        self.category_counts = grown(self.category_counts, self.categories.capacity)
+
+    def limit_for(self, classes: int) -> None:
+        """Stops further growth; the categories that already have room keep it."""
+        fair = self._max_categories * _WEIGHTS_PER_CATEGORY // max(classes, _WEIGHTS_PER_CATEGORY)
+        self.categories.set_limit(max(fair, self.categories.capacity, 1))

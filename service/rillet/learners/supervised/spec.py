@@ -1,0 +1,103 @@
+"""The settings of classifiers and regressors."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, StrictBool, StringConstraints
+
+from rillet.events.batch import Label
+from rillet.events.schema import Role, normal_text
+from rillet.learners.spec import FieldName, Purpose, Spec
+
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
+
+
+def _as_in_events(text: str) -> Label:
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return int(whole[1])
+    return {"true": True, "false": False}.get(normal_text(text), text)
+
+
+ClassLabel = (
+    StrictBool
+    | Annotated[int, Field(ge=-(2**63), lt=2**63)]
+    | Annotated[
+        str,
+        StringConstraints(strip_whitespace=True, min_length=1, max_length=512),
+        AfterValidator(_as_in_events),
+    ]
+)
+
+
+class SupervisedSpec(Spec):
+    operating = Spec.operating | {"label_wait_s", "max_pending", "default_label"}
+
+    target: FieldName = Field("y", description="Holds what is to be predicted.")
+    label_wait_s: float = Field(
+        3600, gt=0, le=1e8, description="How long a remembered event waits for its label."
+    )
+    # An hour's wait at 27 events a second, in some tens of megabytes at 20 fields.
+    max_pending: int = Field(
+        100_000, ge=1, le=100_000_000, description="Remembered events kept; the oldest go first."
+    )
+    default_label: Label | float | None = None
+
+
+class ClassifierSpec(SupervisedSpec):
+    operating = SupervisedSpec.operating | {"threshold", "max_classes"}
+
+    default_label: ClassLabel | None = Field(
+        None, description="Learned for a remembered event whose label never comes."
+    )
+    positive_label: ClassLabel | None = Field(
+        None, description="The positive one of two classes; by default the one that sorts last."
+    )
+    threshold: float = Field(
+        0.5, ge=0, le=1, description="Probability from which the positive class is the answer."
+    )
+    max_classes: int = Field(
+        256, ge=2, le=4096, description="Events that would add a further class are refused."
+    )
+
+    def roles(self, purpose: Purpose) -> list[Role]:
+        target = [Role("target", (self.target,), "label", required=True)]
+        return super().roles(purpose) + (target if purpose == "learn" else [])
+
+
+class RegressorSpec(SupervisedSpec):
+    default_label: float | None = Field(
+        None, description="Learned for a remembered event whose label never comes."
+    )
+
+    def roles(self, purpose: Purpose) -> list[Role]:
+        target = [Role("target", (self.target,), "number", required=True)]
+        return super().roles(purpose) + (target if purpose == "learn" else [])
+
+
+class SgdSpec(SupervisedSpec):
+    operating = SupervisedSpec.operating | {"learning_rate", "decay", "l2"}
+
+    learning_rate: float = Field(
+        0.2, gt=0, le=100, description="Size of the first steps, on scaled fields."
+    )
+    decay: float = Field(
+        0, ge=0, le=1, description="The learning rate is divided by 1 + decay * events."
+    )
+    batch_size: int = Field(
+        1, ge=1, le=100_000, description="Events whose steps are averaged and taken together."
+    )
+    l2: float = Field(0, ge=0, le=100, description="Pull of the weights toward zero.")
+    max_categories: int = Field(
+        250_000,
+        ge=100,
+        le=20_000_000,
+        description="Categories and words kept; those unseen for longest go first.",
+    )
+
+
+class SgdClassifierSpec(ClassifierSpec, SgdSpec):
+    operating = ClassifierSpec.operating | SgdSpec.operating
+
+
+class SgdRegressorSpec(RegressorSpec, SgdSpec):
+    operating = RegressorSpec.operating | SgdSpec.operating
