@@ -6,6 +6,7 @@ more than a Bernstein bound allows.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,17 +21,19 @@ BLOCK = 32
 BUCKETS_PER_SIZE = 4
 MAX_BUCKETS = 48
 LOW_MEAN, USUAL_MEAN, HIGH_MEAN = 0.125, 0.25, 0.5
-"""Where a floating ceiling keeps the window's mean, as shares of itself."""
+"""Where a floating ceiling keeps the mean of the losses above 0, as shares of itself."""
+MIN_MEAN = 1e-9
 MIN_CEILING, MAX_CEILING = 1e-300, 1e307
 
-COUNT, SUM, SQUARES, BLOCK_SQUARES = range(4)
 USED, CEILING = range(2)
+Index = int | np.integer[Any]
+COUNT, NONZERO, SUM, SQUARES, BLOCK_SQUARES = np.arange(5)
 OLDEST, ONE = np.arange(2)
 """Typed, because Numba compiles a function once more for each literal argument."""
 
 
 @tight_kernel
-def _remove(buckets: F64, window: F64, first: int, count: int) -> None:
+def _remove(buckets: F64, window: F64, first: Index, count: Index) -> None:
     """Closes the gap, and leaves an empty bucket after the last one in use."""
     used = int(window[USED]) - count
     for bucket in range(first, used + 1):
@@ -55,20 +58,18 @@ def _compress(buckets: F64, window: F64) -> None:
 
 
 @tight_kernel
-def _totals(buckets: F64, window: F64) -> tuple[float, float, float]:
-    count = total = squares = 0.0
+def _total(buckets: F64, window: F64, part: Index) -> float:
+    total = 0.0
     for bucket in range(int(window[USED])):
-        count += buckets[bucket, COUNT]
-        total += buckets[bucket, SUM]
-        squares += buckets[bucket, SQUARES]
-    return count, total, squares
+        total += buckets[bucket, part]
+    return total
 
 
 @tight_kernel
 def _clearest_cut(buckets: F64, window: F64) -> tuple[int, bool]:
     """How many buckets precede the clearest change, or 0, and whether it is a rise."""
-    count, total, squares = _totals(buckets, window)
-    variance = max(squares / count - (total / count) ** 2, 0.0)
+    count, total = _total(buckets, window, COUNT), _total(buckets, window, SUM)
+    variance = max(_total(buckets, window, SQUARES) / count - (total / count) ** 2, 0.0)
     surprise = np.log(2 * np.log(count) / FALSE_ALARM_CHANCE)
     old_count = old_total = old_block_squares = 0.0
     cut, rose, clearest = 0, False, 1.0
@@ -92,13 +93,15 @@ def _clearest_cut(buckets: F64, window: F64) -> tuple[int, bool]:
 
 @tight_kernel
 def _move_ceiling(buckets: F64, window: F64) -> None:
-    count, total, _ = _totals(buckets, window)
-    mean, ceiling = total / count, window[CEILING]
+    nonzero, ceiling = _total(buckets, window, NONZERO), window[CEILING]
+    if not nonzero:
+        return
+    mean = max(_total(buckets, window, SUM) / nonzero, MIN_MEAN)
     if mean > HIGH_MEAN and ceiling < MAX_CEILING:
         # Clipped losses cannot be restored, and would make the next ones look like a rise.
         window[CEILING] = min(ceiling / USUAL_MEAN, MAX_CEILING)
         _remove(buckets, window, OLDEST, int(window[USED]))
-    elif 0 < mean < LOW_MEAN:
+    elif mean < LOW_MEAN:
         window[CEILING] = max(ceiling * mean / USUAL_MEAN, MIN_CEILING)
         factor = ceiling / window[CEILING]
         for index in range(int(window[USED])):
@@ -121,6 +124,7 @@ def _next_rise(losses: F64, start: int, floating: bool, buckets: F64, window: F6
         share = min(losses[row] / max(window[CEILING], MIN_CEILING), 1.0)
         block = buckets[int(window[USED])]
         block[COUNT] += 1
+        block[NONZERO] += losses[row] > 0
         block[SUM] += share
         block[SQUARES] += share * share
         if block[COUNT] < BLOCK:
@@ -143,7 +147,7 @@ class LossDrift(Stateful):
 
     def __init__(self, ceiling: float | None) -> None:
         self._floating = ceiling is None
-        self.buckets = np.zeros((MAX_BUCKETS + 1, 4))
+        self.buckets = np.zeros((MAX_BUCKETS + 1, BLOCK_SQUARES + 1))
         self.window = np.zeros(2)
         self.window[CEILING] = ceiling or 0
 
