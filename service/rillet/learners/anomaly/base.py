@@ -10,7 +10,7 @@ from rillet.events.batch import Batch
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I32, I64, Bools, tight_kernel
 from rillet.learners.anomaly.spec import AnomalySpec
-from rillet.learners.anomaly.threshold import Threshold
+from rillet.learners.anomaly.threshold import Threshold, Tiers
 from rillet.learners.base import Json, Learner, Outputs
 from rillet.learners.ids import NONE, IdTable
 from rillet.learners.samples import table_events
@@ -88,12 +88,13 @@ class Detector(Learner[DetectorSpec]):
     )
     warm_up: ClassVar[int] = 20
     """Events that a baseline needs before it can flag."""
+    tiers: ClassVar[Tiers] = Tiers()
 
     def __init__(self, spec: DetectorSpec) -> None:
         super().__init__(spec)
         self.keys = IdTable(spec.max_keys)
         self.key_events = np.zeros(1, np.int64)
-        self.threshold = Threshold(spec.alert_rate)
+        self.threshold = Threshold(spec.alert_rate, self.tiers)
 
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:

@@ -1,6 +1,7 @@
 """Turns scores into flags: by the share that should be flagged, or by the best F1 on verdicts."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,8 @@ BURST_RATE = 3.0
 """Flagged scores are recorded at no more than this multiple of the alert rate, plus a reserve.
 An outage thus cannot raise the threshold over its own scores."""
 BURST_RESERVE = 8.0
+YOUNG_BURST = 16.0
+"""Over the count of scores, this is the least such rate: a young threshold may be far too low."""
 MIN_HEADROOM = 1.0
 ROUNDING = float(np.finfo(np.float32).eps)
 """A score that only repeats the recorded ones must not pass them."""
@@ -27,6 +30,14 @@ REFRESH_SHARE = 16
 """A threshold is computed again when one part in so many of its evidence is new."""
 
 
+class Tiers(NamedTuple):
+    """Scores above `highest` are always flagged and have no say in the threshold, which is left
+    `quantile_share` of the alert rate."""
+
+    highest: float = math.inf
+    quantile_share: float = 1.0
+
+
 @tight_kernel
 def _flag(
     scores: F64,
@@ -35,7 +46,8 @@ def _flag(
     stop: int,
     threshold: float,
     ceiling: float,
-    income: float,
+    highest: float,
+    alert_rate: float,
     credit: float,
     window: F32,
     recorded: int,
@@ -46,8 +58,10 @@ def _flag(
     row = start
     while row < stop and recorded < due:
         flags[row] = scores[row] > threshold
-        if counted[row]:
-            credit = min(credit + income, BURST_RESERVE)
+        if counted[row] and scores[row] <= highest:
+            credit = min(
+                credit + max(BURST_RATE * alert_rate, YOUNG_BURST / (recorded + 1)), BURST_RESERVE
+            )
             if not flags[row] or credit >= 1:
                 credit -= flags[row]
                 window[recorded % len(window)] = min(scores[row], ceiling)
@@ -112,7 +126,8 @@ class Verdicts(Stateful):
 
 
 class Threshold(Stateful):
-    def __init__(self, alert_rate: float) -> None:
+    def __init__(self, alert_rate: float, tiers: Tiers) -> None:
+        self._tiers = tiers
         self.window = np.zeros(_window_length(alert_rate), np.float32)
         """A ring of the latest scores."""
         self.recorded = 0
@@ -144,11 +159,12 @@ class Threshold(Stateful):
 
     def _refresh(self, alert_rate: float) -> None:
         # The first scores come from a young baseline, and are left out as soon as can be.
-        mature = max(self.recorded * 3 // 4, min(self.recorded, MIN_TAIL * TAIL_RATIO))
+        mature = max(self.recorded * 2 // 3, min(self.recorded, MIN_TAIL * TAIL_RATIO))
         count = min(mature, len(self.window))
         ordered = self._latest(count)
         ordered.sort()
-        self.by_rate = _upper_quantile(ordered, alert_rate) * (1 + ROUNDING)
+        quantile = _upper_quantile(ordered, alert_rate * self._tiers.quantile_share)
+        self.by_rate = min(quantile * (1 + ROUNDING), self._tiers.highest)
         spread = self.by_rate - float(ordered[count // 2])
         self.ceiling = self.by_rate + max(spread / 2, MIN_HEADROOM)
         self.due = self.recorded + max(count // REFRESH_SHARE, MIN_TAIL)
@@ -187,7 +203,8 @@ class Threshold(Stateful):
                 stop,
                 self.value,
                 ceiling,
-                BURST_RATE * alert_rate,
+                self._tiers.highest,
+                alert_rate,
                 self.credit,
                 self.window,
                 self.recorded,
