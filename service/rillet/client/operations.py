@@ -1,0 +1,216 @@
+"""The operations on models, their lists, versions and stored data."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsIndex, TypedDict, Unpack
+from uuid import UUID
+
+from rillet.client.replies import (
+    Anomaly,
+    Challenger,
+    Items,
+    Json,
+    Model,
+    Recommendations,
+    Snapshot,
+    Upload,
+)
+from rillet.client.rows import RowOperations, model_path, new_key
+from rillet.client.session import content_of
+from rillet.client.steps import Operation, Steps
+from rillet.client.values import to_json
+
+Id = str | SupportsIndex | UUID
+Ids = Id | Iterable[Id]
+MODEL_FILE = "application/octet-stream"
+_LISTED_FILTERS = frozenset({"exclude", "category", "candidate", "recent"})
+
+
+class Filters(TypedDict, total=False):
+    offset: int
+    exclude: Ids
+    category: Ids
+    candidate: Ids | None
+    include_seen: bool
+
+
+def _query(given: Json) -> bytes:
+    for key in _LISTED_FILTERS & given.keys():
+        if isinstance(given[key], Iterable) and not isinstance(given[key], str):
+            given[key] = list(given[key])
+    return to_json(given)
+
+
+class Operations(RowOperations):
+    def _get(self, path: str, listed: str = "", **params: Any) -> Steps[Any]:
+        content = content_of((yield from self._request("GET", path, params=params)))
+        return content[listed] if listed else content
+
+    def _write(self, method: str, path: str, content: Json | None = None) -> Steps[Any]:
+        data = None if content is None else to_json(content)
+        response = yield from self._request(method, path, data, key=new_key())
+        return None if method == "DELETE" else content_of(response)
+
+    def _ask(self, path: str, query: Json) -> Steps[Any]:
+        return content_of((yield from self._request("POST", path, _query(query))))
+
+    @Operation
+    def create(
+        self, name: str, kind_or_spec: str | Mapping[str, Any] | None = None, **keys: Any
+    ) -> Steps[Model]:
+        """Creates a model, unless it exists with this spec. With another, raises Conflict."""
+        spec = {"kind": kind_or_spec} if isinstance(kind_or_spec, str) else kind_or_spec or {}
+        return self._write("PUT", model_path(name), {**spec, **keys})
+
+    @Operation
+    def models(self) -> Steps[list[Model]]:
+        return self._get("/v1/models", "models")
+
+    @Operation
+    def model(self, name: str) -> Steps[Model]:
+        return self._get(model_path(name))
+
+    @Operation
+    def update(self, name: str, /, **settings: Any) -> Steps[Model]:
+        """Changes operating settings, keeping what has been learned."""
+        return self._write("PATCH", model_path(name), settings)
+
+    @Operation
+    def delete(self, name: str) -> Steps[None]:
+        return self._write("DELETE", model_path(name))
+
+    @Operation
+    def metrics(self, name: str) -> Steps[Json]:
+        """Quality overall and lately beside a baseline, the learning curve and drifts."""
+        return self._get(model_path(name, "metrics"))
+
+    @Operation
+    def summary(self, name: str) -> Steps[Json]:
+        """How each field was read, and what the model has learned."""
+        return self._get(model_path(name, "summary"))
+
+    @Operation
+    def upload(self, name: str, upload: str) -> Steps[Upload]:
+        """How far a resumable upload has come."""
+        return self._get(model_path(name, "uploads", upload))
+
+    @Operation
+    def recommend(
+        self,
+        name: str,
+        user: Id | None = None,
+        n: int = 10,
+        *,
+        recent: Ids = (),
+        **filters: Unpack[Filters],
+    ) -> Steps[Recommendations]:
+        """The best items for a user, for a visit's `recent` items, or for both."""
+        query = {"user": user, "n": n, "recent": recent, **filters}
+        return self._ask(model_path(name, "recommendations"), query)
+
+    @Operation
+    def similar(
+        self,
+        name: str,
+        item: Id,
+        n: int = 10,
+        *,
+        user: Id | None = None,
+        **filters: Unpack[Filters],
+    ) -> Steps[Items]:
+        query = {"item": item, "n": n, "user": user, **filters}
+        return self._ask(model_path(name, "similar"), query)
+
+    @Operation
+    def anomalies(
+        self, name: str, *, after: int | None = None, limit: int | None = None
+    ) -> Steps[list[Anomaly]]:
+        """The latest flagged events, or those that follow the id `after`; oldest first."""
+        return self._get(model_path(name, "anomalies"), "anomalies", after=after, limit=limit)
+
+    @Operation
+    def forget_user(self, name: str, user: Id) -> Steps[None]:
+        return self._write("DELETE", model_path(name, "users", user))
+
+    @Operation
+    def merge_users(self, name: str, user: Id, source: Id) -> Steps[Json]:
+        """Moves the history of `source`, such as a visitor's cookie, to `user`."""
+        return self._write("POST", f"{model_path(name, 'users', user)}/merge", {"from": source})
+
+    @Operation
+    def forget_key(self, name: str, key: Id) -> Steps[None]:
+        """Forgets one key's baseline in an anomaly model."""
+        return self._write("DELETE", model_path(name, "keys", key))
+
+    @Operation
+    def drop_pending(self, name: str, event_id: Id) -> Steps[None]:
+        """Drops a remembered event, so that it is never learned."""
+        return self._write("DELETE", model_path(name, "pending", event_id))
+
+    @Operation
+    def challengers(self, name: str) -> Steps[list[Challenger]]:
+        return self._get(model_path(name, "challengers"), "challengers")
+
+    @Operation
+    def challenger(self, name: str, challenger: str) -> Steps[Challenger]:
+        return self._get(model_path(name, "challengers", challenger))
+
+    @Operation
+    def add_challenger(
+        self, name: str, challenger: str, spec: Mapping[str, Any] | None = None, **keys: Any
+    ) -> Steps[Challenger]:
+        """Adds a second spec that learns from the same events and is scored beside the model."""
+        path = model_path(name, "challengers", challenger)
+        return self._write("PUT", path, {**(spec or {}), **keys})
+
+    @Operation
+    def promote(self, name: str, challenger: str) -> Steps[Model]:
+        """Swaps a challenger and the model."""
+        return self._write("POST", f"{model_path(name, 'challengers', challenger)}/promote")
+
+    @Operation
+    def delete_challenger(self, name: str, challenger: str) -> Steps[None]:
+        return self._write("DELETE", model_path(name, "challengers", challenger))
+
+    @Operation
+    def snapshots(self, name: str) -> Steps[list[Snapshot]]:
+        return self._get(model_path(name, "snapshots"), "snapshots")
+
+    @Operation
+    def snapshot(self, name: str, tag: str) -> Steps[Json]:
+        """Saves the model under a tag, in place of any snapshot that had the tag."""
+        return self._write("PUT", model_path(name, "snapshots", tag))
+
+    @Operation
+    def restore(self, name: str, tag: str) -> Steps[Model]:
+        return self._write("POST", f"{model_path(name, 'snapshots', tag)}/restore")
+
+    @Operation
+    def delete_snapshot(self, name: str, tag: str) -> Steps[None]:
+        return self._write("DELETE", model_path(name, "snapshots", tag))
+
+    @Operation
+    def export_model(self, name: str) -> Steps[bytes]:
+        """The model as the contents of one file."""
+        return (yield from self._request("GET", model_path(name, "export"))).content
+
+    @Operation
+    def import_model(self, name: str, data: bytes) -> Steps[Model]:
+        """Creates a model from an export, or replaces one of the same kind and fields."""
+        path = model_path(name, "import")
+        response = yield from self._request("PUT", path, data, MODEL_FILE, key=new_key())
+        model: Model = content_of(response)
+        return model
+
+    @Operation
+    def health(self) -> Steps[Json]:
+        return self._get("/healthz")
+
+    @Operation
+    def ready(self) -> Steps[Json]:
+        """Raises Unavailable unless the service can take events within `retry_s`."""
+        return self._get("/readyz")
+
+    @Operation
+    def prometheus(self) -> Steps[str]:
+        """The service's metrics in Prometheus's text format."""
+        return (yield from self._request("GET", "/metrics")).text
