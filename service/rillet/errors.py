@@ -7,6 +7,8 @@ class RilletError(Exception):
     """`detail` names the cause; `row` (from 1) and `field` say where, if that applies."""
 
     status: ClassVar[int] = 500
+    learned = 0
+    """Set by the client: rows that its earlier requests for the same input got learned."""
 
     def __init__(self, detail: str, *, row: int | None = None, field: str | None = None) -> None:
         super().__init__(detail)

@@ -130,14 +130,14 @@ def test_an_upload_takes_each_row_once_and_in_order(api, create):
     model = create()
 
     def send(offset, events):
-        params = {"upload": "file-1", "offset": offset, "on_error": "skip"}
+        params = {"upload": "file-1", "offset": offset, "mark": f"at {offset}", "on_error": "skip"}
         return api.post(f"{model}/events", params=params, json=events)
 
     assert ok(send(0, [*clicks(4), {"no": "target"}]))["learned"] == 4
     assert ok(send(0, clicks(5)))["duplicate"]
     assert send(9, clicks(5)).status_code == send(3, clicks(5)).status_code == 409
     assert ok(send(5, clicks(5)))["events"] == 9
-    assert ok(api.get(f"{model}/uploads/file-1")) == {"rows": 10, "learned": 9}
+    assert ok(api.get(f"{model}/uploads/file-1")) == {"rows": 10, "learned": 9, "mark": "at 5"}
 
 
 def test_a_large_request_reaches_the_other_server_whole(api, second_api, create):

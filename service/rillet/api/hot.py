@@ -72,7 +72,7 @@ async def _write(
 async def learn_events(call: Call, name: str) -> Reply:
     """Learn one event or many, all or none."""
     params = _params(LearnParams, call.query)
-    place = {"upload": params.upload, "offset": params.offset} if params.upload else {}
+    place = params.model_dump(include={"upload", "offset", "mark"}) if params.upload else {}
     outcome, reading = await _write(call, name, Op.LEARN, params, params.predict, **place)
     content = outcome.counts | _skipped(params, reading)
     if params.predict and outcome.predictions is not None and "duplicate" not in content:

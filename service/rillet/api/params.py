@@ -36,6 +36,7 @@ class LearnParams(ReadParams):
         None, min_length=1, max_length=128, description="Names the file that these rows are from."
     )
     offset: int = Field(0, ge=0, lt=2**53, description="How many of its rows come before these.")
+    mark: str = Field("", max_length=128, description="Kept with the upload, for the sender.")
 
 
 class PredictParams(ReadParams):

@@ -33,10 +33,10 @@ class Pace:
 
     async def run(self, job: Callable[[], Value], work: float, slow: bool = False) -> Value:
         def timed() -> Value:
-            started = time.thread_time()
+            started = time.perf_counter()
             value = job()
             if work:
-                spent = max(time.thread_time() - started - CALL_OVERHEAD_S, work * 1e-7)
+                spent = max(time.perf_counter() - started - CALL_OVERHEAD_S, work * 1e-7)
                 self._seconds = MEMORY * self._seconds + spent
                 self._work = MEMORY * self._work + work
             return value

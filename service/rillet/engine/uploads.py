@@ -9,10 +9,10 @@ MAX_UPLOADS = 1000
 
 
 def progress(model: Model, upload: str) -> Json:
-    return model.uploads.get(upload, {"rows": 0, "learned": 0})
+    return model.uploads.get(upload, {"rows": 0, "learned": 0, "mark": ""})
 
 
-def is_repeat(model: Model, upload: str, offset: int, rows: int) -> bool:
+def is_repeat(model: Model, upload: str, offset: int, rows: int, mark: str) -> bool:
     """Whether these rows were taken before. Raises unless they were, or come next."""
     taken = progress(model, upload)["rows"]
     if offset != taken and offset + rows > taken:
@@ -20,9 +20,9 @@ def is_repeat(model: Model, upload: str, offset: int, rows: int) -> bool:
     return bool(offset != taken)
 
 
-def advance(model: Model, learned: int, upload: str, offset: int, rows: int) -> None:
+def advance(model: Model, learned: int, upload: str, offset: int, rows: int, mark: str) -> None:
     learned += progress(model, upload)["learned"]
     model.uploads.pop(upload, None)
-    model.uploads[upload] = {"rows": offset + rows, "learned": learned}
+    model.uploads[upload] = {"rows": offset + rows, "learned": learned, "mark": mark}
     if len(model.uploads) > MAX_UPLOADS:
         del model.uploads[next(iter(model.uploads))]
