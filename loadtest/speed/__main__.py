@@ -6,7 +6,7 @@ import shutil
 
 from loadtest.speed.harness import Plan
 
-SECTIONS = ["versus"]
+SECTIONS = ["versus", "scale", "loops", "matrix"]
 
 
 def print_row(cells):

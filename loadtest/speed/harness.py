@@ -1,7 +1,8 @@
 """What the benchmark's sections share."""
 
 from contextlib import contextmanager
-from statistics import median
+from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -36,4 +37,10 @@ def feed(service, path, table, rows=50_000):
 def alternating(plan, *sides):
     """Each side's median figure, the sides taking turns."""
     rounds = [[side() for side in sides] for _ in range(plan.rounds)]
-    return [median(figures) for figures in zip(*rounds, strict=True)]
+    return [median_low(figures) for figures in zip(*rounds, strict=True)]
+
+
+def worker_mib(service, measure="VmRSS"):
+    """Resident memory, summed over the workers; VmHWM is its peak."""
+    pages = (Path(f"/proc/{pid}/status").read_text() for pid in service.worker_pids())
+    return sum(int(page.split(f"{measure}:")[1].split()[0]) for page in pages) / 1024

@@ -1,0 +1,1 @@
+"""Locust scenarios that check every reply, and at the end the count of events."""

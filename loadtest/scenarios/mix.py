@@ -1,0 +1,8 @@
+"""All the scenarios at once."""
+
+from loadtest.scenarios.clicks import Clicks
+from loadtest.scenarios.ingestion import Ingestion
+from loadtest.scenarios.monitoring import Monitoring
+from loadtest.scenarios.shop import Shop
+
+__all__ = ["Clicks", "Ingestion", "Monitoring", "Shop"]
