@@ -7,7 +7,7 @@ import numpy as np
 from rillet.errors import Invalid
 from rillet.events.batch import Batch
 from rillet.events.schema import Role, Schema, derived_field, normal_text, source_field
-from rillet.events.texts import Texts, hash_text, starts_of
+from rillet.events.texts import Texts, starts_of
 from rillet.kernels import F64, I64, U64, Array, tight_kernel
 from rillet.learners.blobs import Blobs
 from rillet.learners.ids import NONE, IdTable, Index, claim, find
@@ -25,18 +25,36 @@ BINS_PER_DOUBLING = 2
 # What is kept first when an item has too many traits. NO_TRAIT only clears its field.
 CATEGORY, VALUE, WORD, NO_TRAIT = range(4)
 
-LISTING = record(hidden="?", traits="u1")
+LISTING = record(category_bits="<u8", hidden="?", traits="u1")
+"""`category_bits` lets a scan pass over most items without reading their traits."""
 TRAIT = np.dtype([("key", "<u4"), ("field", "<u4"), ("rank", "u1")])
 SPREAD = record(items="<i4", arrivals="<u4", holders=("<i4", HOLDERS))
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Listings(NamedTuple):
-    index: Index  # type: ignore[assignment]
+    ids: Index
     items: Records
     traits: Records
-    trait_index: Index
+    trait_ids: Index
     spreads: Records
+
+
+@tight_kernel
+def category_bit(key: np.uint32) -> np.uint64:
+    return np.uint64(1) << np.uint64(key % 64)
+
+
+@tight_kernel
+def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
+    """Whether the item is not hidden, and is in one of the categories if any are given."""
+    row = find(listings.ids, item)
+    if row == NONE:
+        return len(categories) == 0
+    listing, matches = listings.items[row], len(categories) == 0
+    for at in range(len(categories)):
+        matches |= _holds(listings.traits[row], np.int64(listing.traits), categories[at])
+    return matches and not listing.hidden
 
 
 @tight_kernel
@@ -45,6 +63,16 @@ def _holds(traits: Records, count: int, key: int) -> bool:
     for at in range(count):
         found |= traits[at].key == key
     return found
+
+
+@tight_kernel
+def shared_traits(listings: Listings, item: np.uint64, other: np.uint64) -> int:
+    row, other_row, shared = find(listings.ids, item), find(listings.ids, other), 0
+    if row != NONE and other_row != NONE:
+        others, other_count = listings.traits[other_row], np.int64(listings.items[other_row].traits)
+        for slot in range(listings.items[row].traits):
+            shared += _holds(others, other_count, listings.traits[row, slot].key)
+    return shared
 
 
 @tight_kernel
@@ -76,21 +104,23 @@ def _upsert(
             item.hidden = hidden[at] != 0
         count = _merge(traits, np.int64(item.traits), given[starts[at] : starts[at + 1]], merged)
         for slot in range(item.traits):
-            row = find(listings.trait_index, np.uint64(traits[slot].key))
+            row = find(listings.trait_ids, np.uint64(traits[slot].key))
             if row != NONE and not _holds(merged, count, traits[slot].key):
                 listings.spreads[row].items = max(listings.spreads[row].items - 1, 0)
         for slot in range(count):
             if not _holds(traits, np.int64(item.traits), merged[slot].key):
-                row, is_new = claim(listings.trait_index, np.uint64(merged[slot].key))
+                row, is_new = claim(listings.trait_ids, np.uint64(merged[slot].key))
                 spread = listings.spreads[row]
                 if is_new:
                     spread.items = spread.arrivals = 0
                 spread.holders[spread.arrivals % HOLDERS] = rows[at]
                 spread.items += 1
                 spread.arrivals += 1
+        item.traits, item.category_bits = count, 0
         for slot in range(count):
             traits[slot] = merged[slot]
-        item.traits = count
+            if merged[slot].rank == CATEGORY:
+                item.category_bits |= category_bit(merged[slot].key)
 
 
 def _trait_keys(value_hashes: U64, field_hashes: U64 | np.uint64) -> Array:
@@ -98,8 +128,8 @@ def _trait_keys(value_hashes: U64, field_hashes: U64 | np.uint64) -> Array:
 
 
 def category_keys(names: tuple[str, ...]) -> Array:
-    hashes = Texts.of(map(normal_text, names)).hashes()
-    return _trait_keys(hashes, np.uint64(hash_text("categories")))
+    hashes = Texts.of(["categories", *map(normal_text, names)]).hashes()
+    return _trait_keys(hashes[1:], hashes[0])
 
 
 def _bin_hashes(values: F64, sign_only: Array) -> U64:

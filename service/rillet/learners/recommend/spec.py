@@ -8,6 +8,7 @@ from pydantic import Field
 from rillet.events.schema import Role, Schema
 from rillet.learners.spec import FieldName, Purpose, Spec
 
+MAX_FACTORS = 128
 MAX_TYPES = 100
 MAX_STRENGTH = 100.0
 TYPE_WEIGHTS = {
@@ -42,7 +43,9 @@ class RecommenderSpec(Spec):
         max_length=MAX_TYPES,
         description="The types that keep an item out of the user's later lists; all by default.",
     )
-    factors: int = Field(10, ge=1, le=128, description="Rank of the factorisation of ratings.")
+    factors: int = Field(
+        10, ge=1, le=MAX_FACTORS, description="Rank of the factorisation of ratings."
+    )
     max_users: int = Field(
         2_000_000, ge=1, le=100_000_000, description="The least recently active go first."
     )
@@ -55,11 +58,11 @@ class RecommenderSpec(Spec):
             *super().roles(purpose),
             Role("user", (self.user_field,), "id", required=True),
             Role("item", (self.item_field,), "id", required=True),
+            Role("time", (self.time_field,), "time"),
         ]
         if purpose == "learn":
             roles += [
                 Role("rating", (self.rating_field,), "number"),
-                Role("time", (self.time_field,), "time"),
                 Role("type", (self.type_field,), "id"),
             ]
         return roles

@@ -1,0 +1,155 @@
+"""Each user's items, newest first: a short history, and behind it the rest of the seen set.
+
+Entries hold an item's hash rather than its row, so they outlive its eviction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.kernels import I32, tight_kernel
+from rillet.learners.recommend.scratch import Marks, clear, place
+from rillet.learners.recommend.tables import Records, record
+
+HISTORY = 24
+MAX_SEEN = 10_000
+BLOCK = 4
+"""Entries in one link of a user's chain: a cache line."""
+NO_BLOCK = 0
+"""Never handed out, so it stays zero."""
+STRENGTH_UNIT = 0.01
+SESSION_GAP_S = 1800
+
+ENTRY = record(item="<u8", time="<u4", strength="<u2", seen="?")
+EVENT = record(item="<u8", time="<i8", rating="<f8", strength="<f8", seen="?")
+"""What `note` takes."""
+CHAIN = record(active_at="<i8", block="<i4", length="<u2", tidy_length="<u2")
+"""`active_at` is the model's count of events at the user's last one."""
+STOCK = record(issued="<i8", free="<i8")
+"""How many blocks were ever handed out, and the first of those given back."""
+
+TIDY_GROWTH = 1.25
+"""Repeats are weeded out each time a chain has grown by this factor."""
+MAX_LENGTH = int((MAX_SEEN + HISTORY) * TIDY_GROWTH) + HISTORY + 1
+
+
+class Histories(NamedTuple):
+    chains: Records
+    blocks: Records
+    links: I32
+    stock: Records
+
+
+@tight_kernel
+def read(histories: Histories, user: int, entries: Records) -> int:
+    """Fills as much of `entries` as the user has, newest first."""
+    chain = histories.chains[user]
+    count = min(np.int64(chain.length), len(entries))
+    block, slot = chain.block, (np.int64(chain.length) - 1) % BLOCK
+    for at in range(count):
+        entries[at] = histories.blocks[block, slot]
+        slot -= 1
+        if slot < 0:
+            block, slot = histories.links[block], BLOCK - 1
+    return int(count)
+
+
+@tight_kernel
+def _overwrite(histories: Histories, user: int, entries: Records) -> None:
+    chain = histories.chains[user]
+    block, slot = chain.block, (np.int64(chain.length) - 1) % BLOCK
+    for at in range(len(entries)):
+        histories.blocks[block, slot] = entries[at]
+        slot -= 1
+        if slot < 0:
+            block, slot = histories.links[block], BLOCK - 1
+
+
+@tight_kernel
+def _lengthen(histories: Histories, user: int) -> None:
+    chain, stock = histories.chains[user], histories.stock[0]
+    if chain.length % BLOCK == 0:
+        block = stock.free
+        if block == NO_BLOCK:
+            stock.issued += 1
+            block = stock.issued
+        else:
+            stock.free = histories.links[block]
+        histories.links[block], chain.block = chain.block, block
+    chain.length += 1
+
+
+@tight_kernel
+def erase(histories: Histories, user: int) -> None:
+    chain, stock = histories.chains[user], histories.stock[0]
+    while chain.block != NO_BLOCK:
+        block = chain.block
+        for slot in range(BLOCK):
+            histories.blocks[block, slot] = histories.blocks[NO_BLOCK, slot]
+        chain.block = histories.links[block]
+        histories.links[block], stock.free = stock.free, block
+    chain.length = chain.tidy_length = 0
+
+
+@tight_kernel
+def rewrite(histories: Histories, user: int, entries: Records, marks: Marks) -> None:
+    """Makes `entries` the user's, less the repeats and what is neither history nor seen."""
+    clear(marks, len(entries))
+    kept = seen = 0
+    for at in range(len(entries)):
+        entry = entries[at]
+        spot = place(marks, entry.item)
+        if marks.keys[spot]:
+            first = entries[marks.values[spot]]
+            seen += entry.seen and not first.seen
+            first.seen |= entry.seen
+        elif kept < HISTORY or (entry.seen and seen < MAX_SEEN):
+            marks.keys[spot], marks.values[spot] = entry.item, kept
+            seen += entry.seen
+            entries[kept] = entry
+            kept += 1
+    erase(histories, user)
+    for _ in range(kept):
+        _lengthen(histories, user)
+    _overwrite(histories, user, entries[:kept])
+    histories.chains[user].tidy_length = kept
+
+
+@tight_kernel
+def note(
+    histories: Histories, user: int, event: Records, entries: Records, marks: Marks
+) -> tuple[int, int, float]:
+    """Puts the event in the user's history by its time, in place of an earlier one of its item.
+
+    Leaves the history in `entries`. Returns its length, the event's position, and the strength
+    that the event adds to what the history already held.
+    """
+    count = read(histories, user, entries[:HISTORY])
+    hole = 0
+    while hole < count and entries[hole].item != event.item:
+        hole += 1
+    time, seen = event.time, event.seen
+    strength, held = np.int64(event.strength / STRENGTH_UNIT + 0.5), 0
+    if hole == count:
+        _lengthen(histories, user)
+        count += 1
+    else:
+        earlier = entries[hole]
+        held = np.int64(earlier.strength)  # type: ignore[assignment]
+        is_verdict = not np.isnan(event.rating) or strength == 0
+        if not is_verdict or time < earlier.time:
+            # Looking at an item again does not take back a dislike or a purchase.
+            strength = np.int64(max(strength, held) if held and not is_verdict else held)
+        time, seen = max(time, earlier.time), seen or earlier.seen
+    position = hole
+    while position and entries[position - 1].time <= time:
+        entries[position] = entries[position - 1]
+        position -= 1
+    entry = entries[position]
+    entry.item, entry.time, entry.strength, entry.seen = event.item, time, strength, seen
+    _overwrite(histories, user, entries[: hole + 1])
+    chain = histories.chains[user]
+    if chain.length > chain.tidy_length * TIDY_GROWTH + HISTORY:
+        whole = entries[count:]
+        rewrite(histories, user, whole[: read(histories, user, whole)], marks)
+    return count, position, float(max(strength - held, 0) * STRENGTH_UNIT)

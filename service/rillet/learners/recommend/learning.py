@@ -1,0 +1,274 @@
+"""The way of one event through a recommender: predict, sometimes test, then learn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.texts import mix
+from rillet.kernels import F32, F64, I64, U64, Bools, tight_kernel
+from rillet.learners.ids import LIMIT, NONE, SIZE, USED, Index, claim, find
+from rillet.learners.recommend.blend import train
+from rillet.learners.recommend.candidates import is_blocked
+from rillet.learners.recommend.catalogue import Listings
+from rillet.learners.recommend.history import NO_BLOCK, erase, note
+from rillet.learners.recommend.kinship import Kinship, guess, share, standard_rating
+from rillet.learners.recommend.memory import Model
+from rillet.learners.recommend.neighbours import link, reset_neighbours
+from rillet.learners.recommend.popularity import (
+    LEADERS,
+    TRENDING,
+    advance,
+    count_interest,
+    leader,
+    reset_popularity,
+)
+from rillet.learners.recommend.ranking import rank
+from rillet.learners.recommend.ratings import (
+    Ratings,
+    as_rating,
+    interest_in,
+    observe,
+    reset_rated,
+    reset_rater,
+    standardise,
+    start_item,
+)
+from rillet.learners.recommend.spec import MAX_STRENGTH
+from rillet.learners.recommend.tables import Records
+from rillet.learners.recommend.workspace import Request, Workspace
+
+TESTED_PLACES = 10
+# One event in so many is ranked, to score the model and teach the blend: often at first.
+MIN_TEST_INTERVAL = 2
+MAX_TEST_INTERVAL = 64
+EVENTS_PER_INTERVAL = 6000
+SCANNED_PER_EVENT = 16
+"""Without a blend a ranking reads every item, so tests are rarer the more items there are."""
+MAX_TIME = np.iinfo(np.uint32).max
+MAX_WEIGHT = 1000.0
+
+
+class Events(NamedTuple):
+    users: U64
+    items: U64
+    times: F64
+    ratings: F64
+    weights: F64
+    strengths: F64
+    """By the event's type."""
+    seen: Bools
+
+
+class Answers(NamedTuple):
+    ratings: F64
+    hits: F64
+    baseline_hits: F64
+    new_rows: I64
+    """The row that the event's item was given, if it was new."""
+
+
+@tight_kernel
+def _seconds(given: float, clock: Records) -> int:
+    return int(clock.time if np.isnan(given) else np.int64(min(max(given, 0), MAX_TIME)))
+
+
+@tight_kernel
+def predict_ratings(
+    model: Model, listings: Listings, users: U64, items: U64, times: F64, out: F64, factors: F32
+) -> None:
+    ratings, factors = model.ratings, factors[: model.ratings.item_factors.shape[2]]
+    for at in range(len(out)):
+        user, row = find(model.user_ids, users[at]), find(model.item_ids, items[at])
+        time = _seconds(times[at], model.popularity.clock[0])
+        standard = standard_rating(
+            ratings, model.kinship, listings, user, items[at], row, time, factors
+        )
+        out[at] = as_rating(ratings.scale[0], standard)
+
+
+@tight_kernel
+def _reset_user(model: Model, user: int) -> None:
+    erase(model.histories, user)
+    model.histories.chains[user].active_at = 0
+    reset_rater(model.ratings, user)
+
+
+@tight_kernel
+def _reset_item(model: Model, row: int) -> None:
+    reset_popularity(model.popularity, row)
+    reset_neighbours(model.neighbours, row)
+    reset_rated(model.ratings, row)
+
+
+@tight_kernel
+def reset_users(model: Model, users: I64) -> None:
+    for at in range(len(users)):
+        _reset_user(model, users[at])
+
+
+@tight_kernel
+def reset_items(model: Model, rows: I64) -> None:
+    for at in range(len(rows)):
+        _reset_item(model, rows[at])
+
+
+@tight_kernel
+def list_items(model: Model, listings: Listings, items: U64, new_rows: I64) -> None:
+    """Takes in items from the catalogue, so that they can be shown before anyone touches them."""
+    for at in range(len(items)):
+        row, is_new = claim(model.item_ids, items[at])
+        new_rows[at] = row if is_new else NONE
+        if is_new:
+            _reset_item(model, row)
+        elif model.ratings.items[row].count:
+            share(model.kinship, listings, model.ratings, items[at], row)
+
+
+@tight_kernel
+def _has_room(ids: Index, rows: int) -> bool:
+    return bool(min(ids.counters[SIZE] + 1, ids.counters[LIMIT]) <= min(rows, len(ids.hashes)))
+
+
+@tight_kernel
+def _test(
+    model: Model, listings: Listings, user: int, item: np.uint64, plain: Request, work: Workspace
+) -> tuple[float, float]:
+    """Whether the model's list and the trending list held the item. Teaches the blend."""
+    count = rank(model, listings, user, plain, np.int64(TESTED_PLACES), work)
+    search = work.search
+    if is_blocked(search.marks, item):
+        return np.nan, np.nan
+    hit = baseline_hit = False
+    for at in range(count):
+        hit |= work.picks[at].item == item
+    shown = 0
+    for at in range(LEADERS):
+        row = leader(model.popularity, np.int64(TRENDING), at)
+        if row == NONE or shown == TESTED_PLACES:
+            break
+        baseline_hit |= model.item_ids.hashes[row] == item
+        shown += not is_blocked(search.marks, model.item_ids.hashes[row])
+    pooled = search.tally[0].pooled
+    for at in range(pooled):
+        if search.pool[at].item == item:
+            train(model.blend, work.signals, work.hidden, work.chances[:pooled], at)
+    return hit * 1.0, baseline_hit * 1.0
+
+
+@tight_kernel
+def _rate(
+    ratings: Ratings,
+    kinship: Kinship,
+    listings: Listings,
+    user: int,
+    item: np.uint64,
+    row: int,
+    time: int,
+    standard: float,
+    weight: float,
+    seed: np.uint64,
+    factors: F32,
+) -> None:
+    if not ratings.items[row].count:
+        start_item(ratings, row, guess(kinship, listings, item, factors), factors, item ^ seed)
+    observe(ratings, user, row, time, standard, weight)
+    count = ratings.items[row].count
+    # At powers of two, so that a popular item does not speak for all of its kin.
+    if not count & (count - 1):
+        share(kinship, listings, ratings, item, row)
+
+
+@tight_kernel
+def learn_events(
+    model: Model,
+    listings: Listings,
+    events: Events,
+    answers: Answers,
+    start: int,
+    plain: Request,
+    work: Workspace,
+) -> int:
+    """Stops where a table is full, and returns the position of the first event not learned."""
+    ratings, histories, popularity = model.ratings, model.histories, model.popularity
+    item_ids, kinship, search = model.item_ids, model.kinship, work.search
+    clock, scale, stock = popularity.clock[0], ratings.scale[0], histories.stock[0]
+    event, factors = work.event[0], work.factors[: ratings.item_factors.shape[2]]
+    blends, seed = model.neighbours.shape[1] > 0, mix(np.uint64(model.seed))
+    for at in range(start, len(events.users)):
+        if not (
+            _has_room(model.user_ids, len(ratings.users))
+            and _has_room(item_ids, len(ratings.items))
+            and (stock.free != NO_BLOCK or stock.issued + 1 < len(histories.links))
+        ):
+            return at
+        item, rating, weight = (
+            events.items[at],
+            events.ratings[at],
+            min(events.weights[at], MAX_WEIGHT),
+        )
+        user, row = find(model.user_ids, events.users[at]), find(item_ids, item)
+        time = _seconds(events.times[at], clock)
+        standard = standard_rating(ratings, kinship, listings, user, item, row, time, factors)
+        answers.ratings[at] = as_rating(scale, standard)
+        answers.hits[at] = answers.baseline_hits[at] = np.nan
+        answers.new_rows[at] = NONE
+        if not weight:
+            continue
+
+        is_rated = not np.isnan(rating)
+        strength = min(events.strengths[at] * weight, MAX_STRENGTH)
+        strength *= interest_in(scale, rating) if is_rated else 1.0
+        draw = np.int64(mix(seed + np.uint64(clock.events)) >> np.uint64(1))
+        interval = min(MIN_TEST_INTERVAL + clock.events // EVENTS_PER_INTERVAL, MAX_TEST_INTERVAL)
+        if not blends:
+            interval = max(interval, item_ids.counters[SIZE] // SCANNED_PER_EVENT)
+        if strength and draw % interval == 0:
+            answers.hits[at], answers.baseline_hits[at] = _test(
+                model, listings, user, item, plain, work
+            )
+
+        is_late = advance(clock, time)
+        user, is_new = claim(model.user_ids, events.users[at])
+        if is_new:
+            _reset_user(model, user)
+        row, is_new = claim(item_ids, item)
+        if is_new:
+            _reset_item(model, row)
+            answers.new_rows[at] = row
+        histories.chains[user].active_at = clock.events
+
+        event.item, event.time, event.seen = item, time, events.seen[at]
+        event.rating, event.strength = rating, strength
+        length, position, gain = note(histories, user, event, search.entries, search.marks)
+        if gain:
+            count_interest(popularity, row, gain, is_late)
+            if blends:
+                link(model.neighbours, item_ids, row, search.entries[:length], position, gain)
+
+        if is_rated:
+            if not scale.count:
+                _drop_interest_factors(model)
+            standard = standardise(scale, rating)
+            _rate(
+                ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors
+            )
+        elif not scale.count:
+            # With no ratings to fit, the factors tell chosen items from ones drawn at random.
+            standard = 1.0 if strength else -1.0
+            _rate(
+                ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors
+            )
+            other = draw // interval % item_ids.counters[USED]
+            if other != row and ratings.items[other].count:
+                observe(ratings, user, other, time, -1.0, weight)
+    return len(events.users)
+
+
+@tight_kernel
+def _drop_interest_factors(model: Model) -> None:
+    for user in range(model.user_ids.counters[USED]):
+        reset_rater(model.ratings, user)
+    for row in range(model.item_ids.counters[USED]):
+        reset_rated(model.ratings, row)
+    for at in range(len(model.kinship.traits)):
+        model.kinship.traits[at].count = 0

@@ -1,0 +1,92 @@
+"""For each item, the items that users touch around it: a bounded, set-associative table.
+
+Entries hold hashes rather than rows, so reusing a row cannot redirect them.
+"""
+
+import math
+
+import numpy as np
+
+from rillet.kernels import tight_kernel
+from rillet.learners.ids import NONE, Index, find
+from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
+from rillet.learners.recommend.tables import Records, record
+
+SETS = 14
+WAYS = 8
+"""An item can only be among the WAYS entries of the set that its hash picks."""
+NEIGHBOURS = record(items=("<u8", WAYS), weights=("<f4", WAYS))
+
+WINDOW = 8
+"""An event is paired with so many of the user's others."""
+ADJACENT_DECAY = 0.4
+NEARBY_DECAY = 0.85
+BACKWARD_SHARE = 0.3
+"""What "b followed a" says for a following b."""
+OTHER_SESSION_SHARE = 0.3
+AGEING = 0.04
+"""What a full set loses to each newcomer, so that old neighbours give way."""
+
+
+@tight_kernel
+def _set_of(item: np.uint64) -> int:
+    # The low bits already choose the item's place in hash tables.
+    return int(np.int64(item >> np.uint64(32)) % SETS)
+
+
+@tight_kernel
+def weight_between(neighbours: Records, row: int, item: np.uint64) -> float:
+    entries = neighbours[row, _set_of(item)]
+    for way in range(WAYS):
+        if entries.items[way] == item:
+            return float(entries.weights[way])
+    return 0.0
+
+
+@tight_kernel
+def _strengthen(entries: Records, item: np.uint64, weight: float) -> None:
+    items, weights = entries.items, entries.weights
+    weakest, least = 0, weights[0]
+    for way in range(WAYS):
+        if items[way] == item:
+            weights[way] += weight
+            return
+        is_weaker = weights[way] < least
+        weakest, least = (way if is_weaker else weakest), min(least, weights[way])
+    if least > 0:
+        kept = np.float32(1 - AGEING * min(weight, 1))
+        for way in range(WAYS):
+            weights[way] *= kept
+    if least < weight:
+        items[weakest], weights[weakest] = item, weight
+
+
+@tight_kernel
+def link(
+    neighbours: Records, item_ids: Index, row: int, history: Records, position: int, gain: float
+) -> None:
+    """Pairs the item in `row`, which stands at `position` in a history, with those around it."""
+    own = history[position]
+    for at in range(max(position - WINDOW, 0), min(position + WINDOW + 1, len(history))):
+        other = history[at]
+        other_row = find(item_ids, other.item)
+        if at == position or other_row == NONE or not other.strength:
+            continue
+        weight = math.sqrt(gain * other.strength * STRENGTH_UNIT)
+        if abs(np.int64(own.time) - np.int64(other.time)) > SESSION_GAP_S:
+            weight *= OTHER_SESSION_SHARE
+        between = abs(at - position) - 1
+        adjacent, nearby = ADJACENT_DECAY**between, NEARBY_DECAY**between
+        forward, backward = nearby + adjacent, nearby + BACKWARD_SHARE * adjacent
+        if at < position:
+            forward, backward = backward, forward
+        _strengthen(neighbours[other_row, _set_of(own.item)], own.item, weight * forward)
+        _strengthen(neighbours[row, _set_of(other.item)], other.item, weight * backward)
+
+
+@tight_kernel
+def reset_neighbours(neighbours: Records, row: int) -> None:
+    for at in range(neighbours.shape[1]):
+        for way in range(WAYS):
+            neighbours[row, at].items[way] = 0
+            neighbours[row, at].weights[way] = 0

@@ -1,0 +1,220 @@
+"""Low-rank factorisation of ratings, learned by an extended Kalman filter with diagonal variances.
+
+In standard deviations from the mean of all ratings, a user gives an item
+
+    bias + mood + (1 + slope) * item's bias + snobbery * fame + user's factors . item's factors
+
+where mood fades from one rating to the next, and fame is how much more often the item is rated
+than the user's usual ones. Each parameter has a variance, so no learning rate is needed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.texts import mix
+from rillet.kernels import F32, tight_kernel
+from rillet.learners.recommend.history import SESSION_GAP_S
+from rillet.learners.recommend.tables import Records, record
+
+# Variances before any rating, as shares of the variance of all ratings.
+NOISE = 0.5
+BIAS_PRIOR = 0.27
+MOOD_PRIOR = 0.1
+SLOPE_PRIOR = 0.15
+SNOBBERY_PRIOR = 0.006
+USER_FACTOR_PRIOR = 0.12
+ITEM_FACTOR_PRIOR = 0.3
+BIAS_DRIFT = 2.5e-4
+"""Variance that a bias regains with each rating, so that it can follow a change."""
+MOOD_KEPT = 0.95
+MOOD_KEPT_BETWEEN_SESSIONS = 0.5
+FAME_MEMORY = 50
+START_SPREAD = 0.15
+"""Items' factors start at random within this, since nothing can be learned from all zeros."""
+MAX_SURPRISE = 2.5
+"""Standard errors past which a rating pulls no harder."""
+MAX_DEVIATIONS = 6.0
+SETTLED_COUNT = 10
+MAX_RATING = 1e100
+
+MEAN, VARIANCE = range(2)
+"""The two rows of a user's or an item's factors."""
+_ESTIMATE = ("<f4", 2)
+RATER = record(
+    bias=_ESTIMATE,
+    mood=_ESTIMATE,
+    slope=_ESTIMATE,
+    snobbery=_ESTIMATE,
+    bias_mood_covariance="<f4",
+    usual_fame="<f4",
+    count="<u4",
+    time="<u4",
+)
+RATED = record(bias=_ESTIMATE, count="<i8")
+SCALE = record(count="<i8", mean="<f8", squares="<f8", lowest="<f8", highest="<f8")
+
+
+class Ratings(NamedTuple):
+    users: Records
+    user_factors: F32
+    items: Records
+    item_factors: F32
+    scale: Records
+
+
+@tight_kernel
+def _deviation(scale: Records) -> float:
+    return math.sqrt(scale.squares / max(scale.count, 1))
+
+
+@tight_kernel
+def standardise(scale: Records, rating: float) -> float:
+    """Adds the rating to the scale, and returns its distance from the mean, in deviations."""
+    reach = MAX_RATING
+    if scale.count >= SETTLED_COUNT:
+        reach = MAX_DEVIATIONS * (_deviation(scale) or abs(scale.mean) + 1)
+    step = min(max(rating - scale.mean, -reach), reach)
+    rating = rating if abs(step) < reach else scale.mean + step
+    scale.lowest = min(scale.lowest, rating) if scale.count else rating
+    scale.highest = max(scale.highest, rating) if scale.count else rating
+    scale.count += 1
+    scale.mean += step / scale.count
+    scale.squares += step * (rating - scale.mean)
+    deviation = _deviation(scale)
+    return float((rating - scale.mean) / deviation) if deviation else 0.0
+
+
+@tight_kernel
+def as_rating(scale: Records, standard: float) -> float:
+    """Until a rating has been seen, the scale is interest, from 0 to 1."""
+    if not scale.count:
+        return min(max((1 + standard) / 2, 0.0), 1.0)
+    return float(min(max(scale.mean + standard * _deviation(scale), scale.lowest), scale.highest))
+
+
+@tight_kernel
+def interest_in(scale: Records, rating: float) -> float:
+    """1 from the mean rating up, falling to 0 halfway down to the lowest."""
+    lowest = max(scale.lowest, scale.mean - MAX_DEVIATIONS * _deviation(scale))
+    if rating >= scale.mean or lowest >= scale.mean:
+        return 1.0
+    return float(max(2 * (rating - lowest) / (scale.mean - lowest) - 1, 0.0))
+
+
+@tight_kernel
+def reset_rater(ratings: Ratings, user: int) -> None:
+    rater = ratings.users[user]
+    for part in range(2):
+        rater.bias[part] = rater.mood[part] = rater.slope[part] = rater.snobbery[part] = 0
+        for at in range(ratings.user_factors.shape[2]):
+            ratings.user_factors[user, part, at] = 0
+    rater.bias_mood_covariance = rater.usual_fame = rater.count = rater.time = 0
+
+
+@tight_kernel
+def reset_rated(ratings: Ratings, row: int) -> None:
+    ratings.items[row].bias[MEAN] = ratings.items[row].count = 0
+    for at in range(ratings.item_factors.shape[2]):
+        ratings.item_factors[row, MEAN, at] = 0
+
+
+@tight_kernel
+def start_item(ratings: Ratings, row: int, bias: float, factors: F32, seed: np.uint64) -> None:
+    """Prepares an item for its first rating, from a guess at its bias and factors."""
+    ratings.items[row].bias[MEAN], ratings.items[row].bias[VARIANCE] = bias, BIAS_PRIOR
+    for at in range(len(factors)):
+        uniform = mix(seed + np.uint64(at)) / 2.0**63 - 1
+        ratings.item_factors[row, MEAN, at] = factors[at] + START_SPREAD * uniform
+        ratings.item_factors[row, VARIANCE, at] = ITEM_FACTOR_PRIOR
+
+
+@tight_kernel
+def _mood_kept(rater: Records, time: int) -> float:
+    is_break = abs(time - np.int64(rater.time)) > SESSION_GAP_S
+    return MOOD_KEPT_BETWEEN_SESSIONS if is_break else MOOD_KEPT
+
+
+@tight_kernel
+def _fame(rater: Records, count: int) -> float:
+    return float(math.log(1 + count) - rater.usual_fame) if rater.count else 0.0
+
+
+@tight_kernel
+def expected(
+    ratings: Ratings, user: int, time: int, bias: float, factors: F32, count: int
+) -> float:
+    """The standard rating by a user, who may be unknown, of an item rated `count` times."""
+    if user < 0 or not ratings.users[user].count:
+        return bias
+    rater = ratings.users[user]
+    total = rater.bias[MEAN] + rater.mood[MEAN] * _mood_kept(rater, time)
+    total += (1 + rater.slope[MEAN]) * bias + rater.snobbery[MEAN] * _fame(rater, count)
+    for at in range(len(factors)):
+        total += ratings.user_factors[user, MEAN, at] * factors[at]
+    return float(total)
+
+
+@tight_kernel
+def _prepare_rater(rater: Records, factors: F32, time: int) -> None:
+    """Sets a new user's variances, or lets a known user's grow since their last rating."""
+    if not rater.count:
+        rater.bias[VARIANCE], rater.mood[VARIANCE] = BIAS_PRIOR, MOOD_PRIOR
+        rater.slope[VARIANCE], rater.snobbery[VARIANCE] = SLOPE_PRIOR, SNOBBERY_PRIOR
+        for at in range(factors.shape[1]):
+            factors[VARIANCE, at] = USER_FACTOR_PRIOR
+    kept = _mood_kept(rater, time)
+    rater.mood[MEAN] *= kept
+    rater.mood[VARIANCE] = MOOD_PRIOR + kept * kept * (rater.mood[VARIANCE] - MOOD_PRIOR)
+    rater.bias_mood_covariance *= kept
+    rater.bias[VARIANCE] += BIAS_DRIFT
+
+
+@tight_kernel
+def _correct(estimate: F32, covariance: float, error: float, precision: float) -> None:
+    estimate[MEAN] += covariance * precision * error
+    estimate[VARIANCE] -= covariance * precision * covariance
+
+
+@tight_kernel
+def observe(
+    ratings: Ratings, user: int, row: int, time: int, standard: float, weight: float
+) -> None:
+    """Learns one standard rating of an item that has been started."""
+    rater, item = ratings.users[user], ratings.items[row]
+    own, its = ratings.user_factors[user], ratings.item_factors[row]
+    bias = np.float64(item.bias[MEAN])
+    error = standard - expected(ratings, user, time, bias, its[MEAN], item.count)
+    _prepare_rater(rater, own, time)
+    item.bias[VARIANCE] += BIAS_DRIFT
+    slope, fame = 1 + rater.slope[MEAN], _fame(rater, item.count)
+
+    # Each term's covariance with the rating.
+    of_bias = np.float64(rater.bias[VARIANCE] + rater.bias_mood_covariance)
+    of_mood = np.float64(rater.mood[VARIANCE] + rater.bias_mood_covariance)
+    of_slope, of_snobbery = rater.slope[VARIANCE] * bias, rater.snobbery[VARIANCE] * fame
+    of_item = item.bias[VARIANCE] * slope
+    variance = NOISE / weight + of_bias + of_mood
+    variance += of_slope * bias + of_snobbery * fame + of_item * slope
+    for at in range(own.shape[1]):
+        variance += own[VARIANCE, at] * its[MEAN, at] ** 2 + its[VARIANCE, at] * own[MEAN, at] ** 2
+    precision = 1 / (variance * max(1, abs(error) / (MAX_SURPRISE * math.sqrt(variance))))
+
+    _correct(rater.bias, of_bias, error, precision)
+    _correct(rater.mood, of_mood, error, precision)
+    rater.bias_mood_covariance -= of_bias * precision * of_mood
+    _correct(rater.slope, of_slope, error, precision)
+    _correct(rater.snobbery, of_snobbery, error, precision)
+    _correct(item.bias, of_item, error, precision)
+    for at in range(own.shape[1]):
+        of_own, of_its = own[VARIANCE, at] * its[MEAN, at], its[VARIANCE, at] * own[MEAN, at]
+        own[MEAN, at] += of_own * precision * error
+        own[VARIANCE, at] -= of_own * precision * of_own
+        its[MEAN, at] += of_its * precision * error
+        its[VARIANCE, at] -= of_its * precision * of_its
+    rater.count += 1
+    rater.time = time
+    shortfall = math.log(1 + item.count) - rater.usual_fame
+    rater.usual_fame += shortfall / min(rater.count, FAME_MEMORY)
+    item.count += 1
