@@ -34,9 +34,10 @@ def too_deep(limits: Limits) -> str:
     return f"objects and lists nest at most {limits.max_depth} levels deep in an event"
 
 
-def clipped_name(key: str, max_name_bytes: int) -> str:
-    """A key in normal form. One too long stays too long, but is not copied in full to children."""
-    return normal_text(key)[: max_name_bytes + 1]
+def field_name(parent: str | None, key: str, max_name_bytes: int) -> str:
+    """In normal form. A name that is too long stays so, but is cut before children copy it."""
+    name = normal_text(key) if parent is None else f"{parent}.{normal_text(key)}"
+    return name[: max_name_bytes + 1]
 
 
 def shown(text: str) -> str:

@@ -77,9 +77,5 @@ def number_text(number: float) -> str:
     return str(int(number)) if number.is_integer() else repr(number)
 
 
-def member_name(parent: str, key: str) -> str:
-    return f"{parent}.{key}"
-
-
 def element_name(parent: str, position: int) -> str:
     return f"{parent}[{position}]"

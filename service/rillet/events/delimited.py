@@ -33,7 +33,7 @@ _MAX_RAGGED_ROWS = 100_000
 
 
 def to_utf8(blocks: Iterator[bytes], charset: str | None) -> Iterator[bytes]:
-    """Goes by a byte-order mark, or else by `charset`. PyArrow checks text that is UTF-8 already."""
+    """Goes by a byte-order mark, or else by `charset`. UTF-8 is left for PyArrow to check."""
     first = next(blocks, b"")
     marked = [name for mark, name in _MARKS.items() if first.startswith(mark)]
     encoding = marked[0] if marked else charset or "utf-8"

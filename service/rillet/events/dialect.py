@@ -21,6 +21,7 @@ from rillet.events.notation import (
     is_iso_date,
     is_number,
     map_distinct,
+    shared_unit,
     stated_date,
 )
 from rillet.events.rows import PROBLEM_COLUMN
@@ -33,6 +34,7 @@ _MAX_SAMPLED_CHARACTERS = 100
 _MAX_HELD_BYTES = 256 * MIB
 """How far a file is read ahead for a value that settles a doubt."""
 _NOT_AVAILABLE = frozenset({"", "na", "n/a", "nan"})
+_DECLARE = "declare the field a category in the spec's features"
 _DIGIT = re.compile(r"\d")
 
 _Rewrite = Callable[[], pa.Array]
@@ -51,7 +53,7 @@ class _Question:
 
     def __init__(self, readings: dict[str, str], remedy: str, stated: str | None) -> None:
         self.readings = readings
-        self.remedy = f"{remedy}, or declare the field a category in the spec's features"
+        self.remedy = f"{remedy}, or {_DECLARE}"
         self.stated = stated is not None
         self.answer = stated
         self.witness = ""
@@ -173,6 +175,14 @@ class Dialect:
             return self._study_numbers(texts, field)
         if not all(map(is_iso_date, figures)) and mostly(is_date):
             return self._study_dates(texts, field)
+        if unit := shared_unit(sample):
+            row = self.rows + pc.index(texts, sample[0]).as_py() + 1
+            raise Invalid(
+                f"{shown(sample[0])} in row {row} may be a number or a category; remove the"
+                f" {shown(unit)} from the column, or {_DECLARE}",
+                row=row,
+                field=field,
+            )
         return None
 
     def _study_numbers(self, texts: pa.Array, field: str) -> _Rewrite:

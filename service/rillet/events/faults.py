@@ -18,7 +18,7 @@ from rillet.limits import Limits
     GIVEN_TWICE,
     NAME_TOO_LONG,
     TOO_LONG,
-) = range(9)
+) = np.arange(9)  # Numba would compile `blame` again for each plain int.
 _FAULT, _CELL = range(2)
 
 _DETAILS = {
@@ -38,7 +38,7 @@ def no_faults(rows: int) -> I32:
 
 
 @tight_kernel
-def blame(faults: I32, row: int, fault: int, cell: int) -> None:
+def blame(faults: I32, row: int, fault: np.integer, cell: int) -> None:
     """Keeps a row's first fault."""
     if faults[row, _FAULT] == _FINE:
         faults[row, _FAULT], faults[row, _CELL] = fault, cell

@@ -1,7 +1,6 @@
 """Turns cells into the numbers and tokens that learners read."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +16,11 @@ from rillet.events.faults import (
     NOT_A_TIME,
     blame,
 )
-from rillet.events.layout import DAY_SIN, EMPTY, HOUR, PARTS, WEEKDAY, WORDS, Entries
+from rillet.events.layout import EMPTY, FIRST_WAVE, HOUR, PARTS, WEEKDAY, WORDS, Entries
 from rillet.events.moments import DAY_S, HOUR_S, unix_seconds
 from rillet.events.plan import (
     AS_BARRED_SET,
     AS_CATEGORY,
-    AS_MEMBER,
     AS_NUMBER,
     AS_SET_MEMBER,
     AS_TEXT,
@@ -37,7 +35,7 @@ from rillet.events.plan import (
 )
 from rillet.events.scanning import POINT, ZERO, is_digit
 from rillet.events.texts import Texts, hash_bytes
-from rillet.events.values import BLANK, MOMENT, NOT_AVAILABLE, NUMBER, OTHER, Values, trimmed
+from rillet.events.values import BLANK, BOOLEAN, MOMENT, NOT_AVAILABLE, NUMBER, Values, trimmed
 from rillet.events.words import next_word
 from rillet.kernels import I32, U8, tight_kernel
 from rillet.limits import Limits
@@ -50,37 +48,57 @@ _CYCLES_S = np.array([DAY_S, _WEEK_S, 365.2425 * DAY_S])
 _MONDAY_S = -3 * DAY_S
 _CYCLE_STARTS_S = np.array([0, _MONDAY_S, 0])
 _CYCLE_NUMBERS = 2 * len(_CYCLES_S)
-_COUNT_STARTS, _COUNT_DIGITS = Texts.of(map(str, range(24)))
+_COUNT_STARTS, _COUNT_DIGITS = Texts.of(map(str, range(DAY_S // HOUR_S)))
 
 
 @tight_kernel
-def _add_token(entries: Entries, row: int, slot: int, hashed: np.uint64) -> None:
-    """Counts on when the arrays are full, so that the caller can tell."""
-    at = entries.tokens.starts[row + 1]
-    entries.tokens.starts[row + 1] = at + 1
-    if at < len(entries.tokens.columns):
-        entries.tokens.columns[at], entries.tokens.values[at] = slot, hashed
-        entries.used[slot] = 1
+def _add_token(tokens: Sparse, at: int, slot: int, data: U8, first: int, last: int) -> int:
+    """Returns where the next one goes. Counts on when full, so that the caller can tell."""
+    if at < len(tokens.columns):
+        tokens.columns[np.uint64(at)] = slot
+        tokens.values[np.uint64(at)] = hash_bytes(data, first, last)
+    return at + 1
 
 
 @tight_kernel
-def _count_hash(count: int) -> np.uint64:
-    return hash_bytes(_COUNT_DIGITS, _COUNT_STARTS[count], _COUNT_STARTS[count + 1])
+def _add_words(
+    tokens: Sparse, at: int, slot: int, data: U8, first: int, last: int, classes: U8
+) -> int:
+    while first < last:
+        start, first = next_word(data, first, last, classes)
+        if start < first:
+            at = _add_token(tokens, at, slot, data, start, first)
+    return at
 
 
 @tight_kernel
-def _add_moment(entries: Entries, row: int, at: int, slot: int, local_s: float, waves: bool) -> int:
-    """Returns where the next number goes."""
+def _add_barred(tokens: Sparse, at: int, slot: int, data: U8, first: int, last: int) -> int:
+    for end in range(first, last + 1):
+        if end == last or data[end] == _BAR:
+            start, stop = trimmed(data, first, end)
+            if start < stop:
+                at = _add_token(tokens, at, slot, data, start, stop)
+            first = end + 1
+    return at
+
+
+@tight_kernel
+def _add_calendar(tokens: Sparse, at: int, slot: int, local_s: float) -> int:
     second = math.floor(local_s)
-    _add_token(entries, row, slot + HOUR, _count_hash(second % DAY_S // HOUR_S))
-    _add_token(entries, row, slot + WEEKDAY, _count_hash((second - _MONDAY_S) % _WEEK_S // DAY_S))
-    for cycle in range(len(_CYCLES_S) if waves else 0):
+    hour, weekday = second % DAY_S // HOUR_S, (second - _MONDAY_S) % _WEEK_S // DAY_S
+    for part, count in (HOUR, hour), (WEEKDAY, weekday):
+        first, last = _COUNT_STARTS[count], _COUNT_STARTS[count + 1]
+        at = _add_token(tokens, at, slot + part, _COUNT_DIGITS, first, last)
+    return at
+
+
+@tight_kernel
+def _add_waves(numbers: Sparse, at: int, slot: int, local_s: float) -> int:
+    for cycle in range(len(_CYCLES_S)):
         turns = (local_s - _CYCLE_STARTS_S[cycle]) / _CYCLES_S[cycle]
         angle = math.tau * (turns - math.floor(turns))
-        for side, wave in enumerate((math.sin(angle), math.cos(angle))):
-            wave_slot = slot + DAY_SIN + 2 * cycle + side
-            entries.numbers.columns[at], entries.numbers.values[at] = wave_slot, wave
-            entries.used[wave_slot] = 1
+        for side, wave in enumerate((math.cos(angle), math.sin(angle))):
+            numbers.columns[at], numbers.values[at] = slot + FIRST_WAVE + 2 * cycle + side, wave
             at += 1
     return at
 
@@ -96,29 +114,6 @@ def _without_zero_fraction(data: U8, first: int, last: int) -> int:
 
 
 @tight_kernel
-def _add_text(entries: Entries, row: int, slot: int, mode: int, values: Values, text: int) -> None:
-    data, first, last = values.normal, values.firsts[text], values.lasts[text]
-    if mode == AS_BARRED_SET:
-        for at in range(first, last + 1):
-            if at == last or data[at] == _BAR:
-                start, stop = trimmed(data, first, at)
-                if start < stop:
-                    _add_token(entries, row, slot, hash_bytes(data, start, stop))
-                first = at + 1
-        return
-    if mode in (AS_CATEGORY, AS_TEXT) and values.kinds[text] == NUMBER:
-        last = _without_zero_fraction(data, first, last)
-    _add_token(entries, row, slot, hash_bytes(data, first, last))
-    if mode in (BY_VALUE, AS_TEXT):
-        start, stop = next_word(data, first, last, values.classes)
-        after, end = next_word(data, stop, last, values.classes)
-        if after < end or mode == AS_TEXT:
-            while start < stop:
-                _add_token(entries, row, slot + WORDS, hash_bytes(data, start, stop))
-                start, stop = next_word(data, stop, last, values.classes)
-
-
-@tight_kernel
 def _read_cells(
     cells: Cells,
     rules: Rules,
@@ -129,58 +124,73 @@ def _read_cells(
     faults: I32,
 ) -> int:
     """Returns the number of entries."""
-    numbers, at = entries.numbers, 0
+    numbers, tokens, used = entries
+    data = values.normal
+    at, token = numbers.starts[0], tokens.starts[0]
     lowest = 0.0 if non_negative else -np.inf
     for row in range(len(faults)):
-        entries.tokens.starts[row + 1] = entries.tokens.starts[row]
-        for cell in range(np.uint64(cells.starts[row]), np.uint64(cells.starts[row + 1])):
-            column = np.uint32(cells.columns[cell])
-            mode, slot = rules.modes[column], np.int64(column) * PARTS
-            number, text, kind = cells.numbers[cell], cells.texts[cell], NUMBER
-            if mode != BY_VALUE or text != NO_TEXT or not math.isfinite(number):
-                if text != NO_TEXT:
-                    number, kind = values.numbers[text], values.kinds[text]
-                elif np.isnan(number):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            place = np.uint64(cell)
+            column, number, text = cells.columns[place], cells.numbers[place], cells.texts[place]
+            mode, slot, kind = rules.modes[np.uint32(column)], column * PARTS, NUMBER
+            if text != NO_TEXT:
+                number, kind = values.numbers[text], values.kinds[text]
+            elif np.isnan(number):
+                continue
+            if mode in (BY_VALUE, AS_NUMBER) and kind in (NUMBER, BOOLEAN):
+                if np.isinf(number) or number < lowest:
+                    blame(faults, row, INFINITE if np.isinf(number) else NEGATIVE, cell)
+                numbers.columns[np.uint64(at)], numbers.values[np.uint64(at)] = slot, number + 0.0
+                at += 1
+            elif mode == UNREAD:
+                pick = rules.picks[column]
+                if pick != NO_PICK and (kind != BLANK or picked[pick, row] == NO_CELL):
+                    picked[pick, row] = cell
+            elif mode in (UNWANTED_LIST, LONG_NAME):
+                blame(faults, row, NAME_TOO_LONG if mode == LONG_NAME else IS_A_LIST, cell)
+            elif text == EMPTY_LIST and mode == AS_SET_MEMBER:
+                numbers.columns[at], numbers.values[at] = slot + EMPTY, 1.0
+                at += 1
+            elif kind == BLANK or (
+                kind == NOT_AVAILABLE and mode in (BY_VALUE, AS_NUMBER, AS_TIME)
+            ):
+                continue
+            elif mode == AS_NUMBER:
+                blame(faults, row, NOT_A_NUMBER, cell)
+            elif mode == AS_TIME or (mode == BY_VALUE and kind == MOMENT):
+                local_s = unix_seconds(number) if kind == NUMBER else np.nan
+                if kind == MOMENT:
+                    local_s = number + values.zones[text]
+                if np.isnan(local_s):
+                    blame(faults, row, NOT_A_TIME, cell)
                     continue
-                if mode == UNREAD:
-                    pick = rules.picks[column]
-                    if pick != NO_PICK and (kind != BLANK or picked[pick, row] == NO_CELL):
-                        picked[pick, row] = cell
-                    continue
-                if mode in (UNWANTED_LIST, LONG_NAME):
-                    blame(faults, row, NAME_TOO_LONG if mode == LONG_NAME else IS_A_LIST, cell)
-                    continue
-                if text == EMPTY_LIST and mode == AS_SET_MEMBER:
-                    numbers.columns[at], numbers.values[at] = slot + EMPTY, 1.0
-                    entries.used[slot + EMPTY] = 1
-                    at += 1
-                verbatim = AS_CATEGORY <= mode <= AS_MEMBER and text != NO_TEXT
-                if kind == BLANK or (kind == NOT_AVAILABLE and not verbatim):
-                    continue
-                if verbatim or (kind == OTHER and mode == BY_VALUE):
-                    _add_text(entries, row, slot, mode, values, text)
-                    continue
-                if mode == AS_NUMBER and kind in (MOMENT, OTHER):
-                    blame(faults, row, NOT_A_NUMBER, cell)
-                    continue
-                if kind == MOMENT or mode == AS_TIME:
-                    local_s = unix_seconds(number) if kind == NUMBER else np.nan
-                    if kind == MOMENT:
-                        local_s = number + values.zones[text]
-                    if np.isnan(local_s):
-                        blame(faults, row, NOT_A_TIME, cell)
-                    else:
-                        at = _add_moment(entries, row, at, slot, local_s, not non_negative)
-                    continue
-                if np.isinf(number):
-                    blame(faults, row, INFINITE, cell)
-            if number < lowest:
-                blame(faults, row, NEGATIVE, cell)
-            numbers.columns[np.uint64(at)], numbers.values[np.uint64(at)] = slot, number + 0.0
-            entries.used[np.uint64(slot)] = 1
-            at += 1
-        numbers.starts[row + 1] = at
-    return int(at + entries.tokens.starts[len(faults)])
+                token = _add_calendar(tokens, token, slot, local_s)
+                if not non_negative:
+                    at = _add_waves(numbers, at, slot, local_s)
+            elif text == NO_TEXT:
+                # Every finite number that stands for a category has been spelled.
+                blame(faults, row, INFINITE, cell)
+            elif mode == AS_BARRED_SET:
+                first, last = values.firsts[text], values.lasts[text]
+                token = _add_barred(tokens, token, slot, data, first, last)
+            else:
+                first, last = values.firsts[text], values.lasts[text]
+                if kind == NUMBER and mode in (AS_CATEGORY, AS_TEXT):
+                    last = _without_zero_fraction(data, first, last)
+                token = _add_token(tokens, token, slot, data, first, last)
+                if mode == BY_VALUE:
+                    after = next_word(data, first, last, values.classes)[1]
+                    start, stop = next_word(data, after, last, values.classes)
+                    mode = AS_TEXT if start < stop else mode
+                if mode == AS_TEXT:
+                    token = _add_words(
+                        tokens, token, slot + WORDS, data, first, last, values.classes
+                    )
+        numbers.starts[row + 1], tokens.starts[row + 1] = at, token
+    for columns in numbers.columns[:at], tokens.columns[:token]:
+        for slot in columns:
+            used[np.uint32(slot)] = 1
+    return int(at + token)
 
 
 def _room(rows: int, size: int, dtype: type) -> Sparse:
@@ -202,11 +212,13 @@ def read_features(
         moments += int(np.count_nonzero(plan.timed[cells.columns]))
     if _CYCLE_NUMBERS * moments > limits.max_values:
         raise too_many_values(limits)
-    # No cell gives more tokens than two, plus one for each byte of its text.
-    most_tokens = min(2 * size + len(values.normal), limits.max_values)
+    # A text gives a token, and at most one more for each byte. Only booleans share their texts.
+    most_tokens = len(values.kinds) + len(values.normal) + 2 * moments
+    if plan.spelled is not None:
+        most_tokens += 2 * size
     entries = Entries(
         _room(rows, size + _CYCLE_NUMBERS * moments, np.float64),
-        _room(rows, most_tokens, np.uint64),
+        _room(rows, min(most_tokens, limits.max_values), np.uint64),
         np.zeros(len(plan.fields) * PARTS, np.uint8),
     )
     picked = np.empty((len(plan.picks), rows), np.int32)

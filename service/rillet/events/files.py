@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple, TypeAlias, cast
 
 import msgspec
 import pyarrow as pa
@@ -31,6 +31,7 @@ _SHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAGIC_BYTES = 8
 _TABLE_SUFFIXES = {".csv", ".tsv"}
 _LINES_SUFFIXES = {".jsonl", ".ndjson"}
+_JSON_SUFFIXES = {".json", *_LINES_SUFFIXES}
 
 
 class Chunk(NamedTuple):
@@ -45,7 +46,7 @@ class Chunk(NamedTuple):
     """About how much of the file is done after it, from 0 to 1; None for a pipe."""
 
 
-_Rows = pa.Table | list[bytes]
+_Rows: TypeAlias = pa.Table | list[bytes]
 """A table, or one line of JSON for each row."""
 
 
@@ -125,7 +126,8 @@ class _Source:
             return iter([read_sheet(self.stream.read(), options, verbatim)])
         blocks = to_utf8(iter(lambda: self.stream.read(_BLOCK_BYTES), b""), None)
         first = next(blocks, b"")
-        if first.lstrip().startswith((b"{", b"[")) and not self.suffixes & _TABLE_SUFFIXES:
+        bracketed = first.lstrip().startswith((b"{", b"[")) and not self.suffixes & _TABLE_SUFFIXES
+        if bracketed or self.suffixes & _JSON_SUFFIXES:
             return self._json(first, blocks)
         return self._delimited(first, blocks, options, verbatim)
 
@@ -152,10 +154,11 @@ class _Source:
 
     def _json(self, first: bytes, blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
         line = first.lstrip().partition(b"\n")[0].rstrip()
-        if self.suffixes & _LINES_SUFFIXES or (line.startswith(b"{") and line.endswith(b"}")):
+        named_as_lines = self.suffixes & _LINES_SUFFIXES and not line.startswith(b"[")
+        if named_as_lines or (line.startswith(b"{") and line.endswith(b"}")):
             rest = b""
             for block in chain([first], blocks, [b"\n"]):
-                *lines, rest = (rest + block).split(b"\n")
+                *lines, rest = (rest + block.replace(b"\r", b"\n")).split(b"\n")
                 yield list(filter(bytes.strip, lines))
         else:
             yield _array_lines(b"".join([first, *blocks]))

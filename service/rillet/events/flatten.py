@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.events.bounds import clipped_name, too_deep, too_many_fields, too_many_values
+from rillet.events.bounds import field_name, too_deep, too_many_fields, too_many_values
 from rillet.events.cells import (
     EMPTY_LIST,
     EXACT_INTEGERS,
@@ -19,7 +19,6 @@ from rillet.events.cells import (
     Grid,
     Problem,
     element_name,
-    member_name,
 )
 from rillet.events.memo import memoized
 from rillet.events.scanning import MAX_INTEGER_BYTES, claim_slot, key_table, write_integer
@@ -32,26 +31,25 @@ _FINE, _NOT_AN_OBJECT, _TOO_DEEP = range(3)
 
 # A path is the way from an event to a value: its parent's path and one step, which is a position
 # in a list or one of these.
-_KEY, _MEMBER = -1, -2
-_ROOT = -1
-_PARENT, _STEP, _KEY_END = range(3)
+_KEY, _MEMBER = np.array([-1, -2])
+_ROOT, _FULL = np.array([-1, -2])
+_PARENT, _STEP, _KEY_START, _KEY_END, _STEP_PARTS = range(5)
 # An open list or object: its path, its number of items, and how many of them have been read.
-_PATH, _SIZE, _READ, _IS_LIST = range(4)
+_PATH, _SIZE, _READ, _IS_LIST, _STACK_PARTS = range(5)
 
+_SHARED_STARTS, _SHARED_DATA = SHARED_TEXTS
 _PACKED_INTEGER_BYTES = 9
 
 
 def _markers() -> I64:
-    """For each first byte of a value: its kind, the payload's bytes, and a payload held within."""
+    """By a value's first byte: its kind, the bytes of its payload, or the payload itself."""
     markers = np.zeros((256, 3), np.int64)
     for first, count, kind in (0x00, 128, _UNSIGNED), (0x80, 16, _OBJECT), (0x90, 16, _LIST):
         markers[first : first + count] = [(kind, 0, held) for held in range(count)]
-    markers[0xA0:0xC0] = [(_STRING, 0, held) for held in range(32)]
     markers[0xC2:0xC4] = [(_BOOLEAN, 0, held) for held in range(2)]
     markers[0xE0:] = [(_SIGNED, 0, held) for held in range(-32, 0)]
     for first, kind, widths in (
         (0xC4, _DIGITS, (1, 2, 4)),
-        (0xCB, _FLOAT, (8,)),
         (0xCC, _UNSIGNED, (1, 2, 4, 8)),
         (0xD0, _SIGNED, (1, 2, 4, 8)),
         (0xD9, _STRING, (1, 2, 4)),
@@ -62,29 +60,34 @@ def _markers() -> I64:
     return markers
 
 
-_MARKERS = _markers()
+_SHORT_STRING, _NIL_MARKER, _FLOAT_MARKER, _FLOAT_BYTES = 0xA0, 0xC0, 0xCB, 8
+_KINDS, _WIDTHS, _HELD = _markers().T.copy()
 
 
 class _Paths(NamedTuple):
-    """Row 0 of `steps` is the event itself; column c of the cells is row c + 1."""
+    """The paths seen so far, one for each column. `columns` goes with the slots of `table`."""
 
     table: U64
     columns: I32
     steps: I32
     keys: U8
-    count: I64
+    found: I64
 
 
 @tight_kernel
 def _next_value(packed: U8, at: int) -> tuple[int, int, int]:
     """Its kind, its payload (a length, or the bits of a number), and where the payload ends."""
-    marker = packed[at]
-    kind, width, payload = _MARKERS[marker, 0], _MARKERS[marker, 1], _MARKERS[marker, 2]
-    if width == 8:
-        # A constant count lets the compiler use one load for the commonest value, a float.
-        for byte in range(8):
-            payload = (payload << 8) | packed[np.uint64(at + 1 + byte)]
-    elif width:
+    marker = packed[np.uint64(at)]
+    # Floats and short keys come first: a branch is quicker than the table, and easy to predict.
+    if marker == _FLOAT_MARKER:
+        bits = 0
+        for byte in range(_FLOAT_BYTES):
+            bits = (bits << 8) | packed[np.uint64(at + 1 + byte)]
+        return _FLOAT, bits, at + 1 + _FLOAT_BYTES
+    if _SHORT_STRING <= marker < _NIL_MARKER:
+        return _STRING, marker - _SHORT_STRING, at + 1
+    kind, width, payload = _KINDS[marker], _WIDTHS[marker], _HELD[marker]
+    if width:
         payload = -1 if kind == _SIGNED and np.int8(packed[at + 1]) < 0 else 0
         for byte in range(width):
             payload = (payload << 8) | packed[at + 1 + byte]
@@ -105,24 +108,47 @@ def _skip(packed: U8, at: int) -> int:
 
 
 @tight_kernel
-def _add_path(paths: _Paths, parent: int, step: int, packed: U8, first: int, last: int) -> int:
-    column = int(paths.count[0])
-    key_end = paths.steps[column, _KEY_END]
-    for at in range(first, last):
-        paths.keys[key_end + at - first] = packed[at]
-    added = paths.steps[column + 1]
-    added[_PARENT], added[_STEP], added[_KEY_END] = parent, step, key_end + last - first
-    paths.count[0] += 1
-    return column
+def _find_path(paths: _Paths, parent: int, step: int, packed: U8, first: int, last: int) -> int:
+    """The path's column, which is added if it is new, or _FULL."""
+    key = hash_bytes(packed, first, last) ^ mix(np.uint64((parent << 32) + step))
+    slot, new = claim_slot(paths.table, key)
+    if new:
+        column = paths.found[0]
+        if column == len(paths.steps):
+            return int(_FULL)
+        key_start = paths.steps[column - 1, _KEY_END] if column else 0
+        for at in range(first, last):
+            paths.keys[key_start + at - first] = packed[at]
+        added = paths.steps[column]
+        added[_PARENT], added[_STEP] = parent, step
+        added[_KEY_START], added[_KEY_END] = key_start, key_start + last - first
+        paths.columns[slot] = column
+        paths.found[0] += 1
+    return int(paths.columns[slot])
+
+
+@tight_kernel
+def _is_path(steps: I32, keys: U8, column: int, packed: U8, first: int, last: int) -> bool:
+    key_start = steps[np.uint64(column), _KEY_START]
+    if steps[np.uint64(column), _KEY_END] - key_start != last - first:
+        return False
+    at = first
+    while at < last and keys[np.uint64(key_start + at - first)] == packed[np.uint64(at)]:
+        at += 1
+    return at == last
 
 
 @tight_kernel
 def _walk(
     packed: U8, stack: I64, paths: _Paths, cells: Cells, pool: Texts, flaws: U8
 ) -> tuple[int, int, int]:
-    """Returns the numbers of cells, texts and flawed rows, or -1 cells if they do not fit."""
-    at = cell = flawed = left_in_body = 0
-    text = EMPTY_LIST + 1
+    """Returns the numbers of cells (or _FULL), texts and flawed rows."""
+    at = cell = flawed = left_in_body = cells.starts[0]
+    text, steps = len(_SHARED_STARTS) - 1, paths.steps
+    for shared, start in enumerate(_SHARED_STARTS):
+        pool.starts[shared] = start
+    for shared, byte in enumerate(_SHARED_DATA):
+        pool.data[shared] = byte
     for row in range(len(flaws)):
         while left_in_body == 0:
             _, left_in_body, at = _next_value(packed, at)
@@ -130,7 +156,7 @@ def _walk(
         event_at = at
         kind, size, at = _next_value(packed, at)
         flaw = _FINE if kind == _OBJECT else _NOT_AN_OBJECT
-        parent, read, in_list, depth = _ROOT, 0, False, 0
+        parent, column, read, in_list, depth = _ROOT, _ROOT, 0, False, 0
         while flaw == _FINE and (read < size or depth):
             if read == size:
                 depth -= 1
@@ -148,18 +174,31 @@ def _walk(
                 continue
             if in_list and kind == _STRING:
                 step = _MEMBER
-            empty_list = kind == _LIST and payload == 0
-            column = parent
-            for _ in range(1 + empty_list):
-                key = hash_bytes(packed, key_at, key_end)
-                slot, new = claim_slot(paths.table, key ^ mix(np.uint64((column << 32) + step)))
-                if new:
-                    if paths.count[0] + 1 == len(paths.steps):
-                        return -1, 0, 0
-                    paths.columns[slot] = _add_path(paths, column, step, packed, key_at, key_end)
-                column = paths.columns[slot]
-                step, key_at = _MEMBER, key_end
-            if kind >= _LIST and not empty_list:
+            # Events mostly repeat the first one's order, which saves hashing.
+            column += 1
+            if not (
+                column < paths.found[0]
+                and steps[np.uint64(column), _PARENT] == parent
+                and steps[np.uint64(column), _STEP] == step
+                and _is_path(steps, paths.keys, column, packed, key_at, key_end)
+            ):
+                column = _find_path(paths, parent, step, packed, key_at, key_end)
+            if column == _FULL or cell == len(cells.columns):
+                return _FULL, 0, 0
+            number, pooled = np.nan, NO_TEXT
+            negative = kind == _SIGNED and payload < 0
+            magnitude = np.uint64(-payload if negative else payload)
+            if kind == _FLOAT:
+                number = np.int64(payload).view(np.float64)
+            elif kind == _BOOLEAN:
+                pooled = payload
+            elif kind < _STRING and magnitude <= np.uint64(EXACT_INTEGERS):
+                number = float(payload)
+            elif kind == _LIST and payload == 0 and depth < len(stack):
+                column, pooled = _find_path(paths, column, _MEMBER, packed, at, at), EMPTY_LIST
+                if column == _FULL:
+                    return _FULL, 0, 0
+            elif kind >= _LIST:
                 if depth == len(stack):
                     flaw = _TOO_DEEP
                     break
@@ -168,22 +207,11 @@ def _walk(
                 outer[_READ], outer[_IS_LIST] = read, in_list
                 parent, size, read, in_list, depth = column, payload, 0, kind == _LIST, depth + 1
                 continue
-            if cell == len(cells.columns):
-                return -1, 0, 0
-            number, pooled = np.nan, NO_TEXT
-            negative = kind == _SIGNED and payload < 0
-            magnitude = np.uint64(-payload if negative else payload)
-            if kind == _FLOAT:
-                number = np.int64(payload).view(np.float64)
-            elif kind == _BOOLEAN or empty_list:
-                pooled = EMPTY_LIST if empty_list else payload
-            elif kind < _STRING and magnitude <= np.uint64(EXACT_INTEGERS):
-                number = float(payload)
             else:
                 end = pool.starts[text]
                 if kind >= _STRING:
-                    for byte in range(payload):
-                        pool.data[np.uint64(end + byte)] = packed[np.uint64(at + byte)]
+                    for offset in range(payload):
+                        pool.data[np.uint64(end + offset)] = packed[np.uint64(at + offset)]
                     end += payload
                     at += payload
                 else:
@@ -191,7 +219,8 @@ def _walk(
                 pooled = text
                 text += 1
                 pool.starts[text] = end
-            cells.columns[cell], cells.numbers[cell], cells.texts[cell] = column, number, pooled
+            place = np.uint64(cell)
+            cells.columns[place], cells.numbers[place], cells.texts[place] = column, number, pooled
             cell += 1
         if flaw != _FINE:
             at, cell, flawed = _skip(packed, event_at), cells.starts[row], flawed + 1
@@ -201,16 +230,16 @@ def _walk(
 
 def _name_paths(steps: bytes, keys: bytes, max_name_bytes: int) -> tuple[str, ...]:
     names: list[str] = []
-    key_start = 0
-    for parent, step, key_end in np.frombuffer(steps, np.int32).reshape(-1, 3).tolist():
-        if step == _KEY:
-            key = clipped_name(keys[key_start:key_end].decode(), max_name_bytes)
-            names.append(key if parent == _ROOT else member_name(names[parent], key))
-        elif step == _MEMBER:
+    root, by_key, member = int(_ROOT), int(_KEY), int(_MEMBER)
+    paths = np.frombuffer(steps, np.int32).reshape(-1, _STEP_PARTS).tolist()
+    for parent, step, key_start, key_end in paths:
+        if step == by_key:
+            outer = None if parent == root else names[parent]
+            names.append(field_name(outer, keys[key_start:key_end].decode(), max_name_bytes))
+        elif step == member:
             names.append(names[parent] + MEMBERS)
         else:
             names.append(element_name(names[parent], step))
-        key_start = key_end
     return tuple(names)
 
 
@@ -222,43 +251,32 @@ def flatten(packed: bytearray, rows: int, limits: Limits) -> Grid:
     size = len(packed)
     # Lists and objects have paths too, though they are not fields.
     max_paths = min(size, 2 * limits.max_fields)
-    table = key_table(max_paths)
-    steps = np.empty((max_paths + 1, 3), np.int32)
-    steps[0, _KEY_END] = 0
-    paths = _Paths(
-        table,
-        np.empty(len(table), np.int32),
-        steps,
-        np.empty(size, np.uint8),
-        np.zeros(1, np.int64),
-    )
+    table, keys, found = key_table(max_paths), np.empty(size, np.uint8), np.zeros(1, np.int64)
+    steps = np.empty((max_paths, _STEP_PARTS), np.int32)
     room = min(size, limits.max_values)
-    starts = np.zeros(rows + 1, np.int64)
+    starts, flaws = np.zeros(rows + 1, np.int64), np.empty(rows, np.uint8)
     columns, numbers, texts = np.empty(room, np.int32), np.empty(room), np.empty(room, np.int32)
-    shared_starts, shared_data = SHARED_TEXTS
-    pool = Texts(
-        np.empty(room + len(shared_starts), np.int64),
-        np.empty(size * MAX_INTEGER_BYTES // _PACKED_INTEGER_BYTES + len(shared_data), np.uint8),
-    )
-    pool.starts[: len(shared_starts)] = shared_starts
-    pool.data[: len(shared_data)] = shared_data
-    flaws = np.empty(rows, np.uint8)
+    text_starts = np.empty(room + len(_SHARED_STARTS), np.int64)
+    data = np.empty(size * MAX_INTEGER_BYTES // _PACKED_INTEGER_BYTES + len(_SHARED_DATA), np.uint8)
     filled, pooled, flawed = _walk(
         np.frombuffer(packed, np.uint8),
-        np.empty((limits.max_depth, 4), np.int64),
-        paths,
+        np.empty((limits.max_depth, _STACK_PARTS), np.int64),
+        _Paths(table, np.empty(len(table), np.int32), steps, keys, found),
         Cells(starts, columns, numbers, texts),
-        pool,
+        Texts(text_starts, data),
         flaws,
     )
-    count = paths.count[0]
+    count = found.item()
     if filled < 0:
         raise too_many_fields(limits) if count == max_paths else too_many_values(limits)
-    key_bytes = paths.keys[: steps[count, _KEY_END]].tobytes()
+    key_bytes = keys[: steps.item(count - 1, _KEY_END) if count else 0].tobytes()
+    pool = SHARED_TEXTS
+    if pooled >= len(_SHARED_STARTS):
+        pool = Texts(text_starts[: pooled + 1], data[: text_starts.item(pooled)])
     return Grid(
-        _names(steps[1 : count + 1].tobytes(), key_bytes, limits.max_id_bytes),
+        _names(steps[:count].tobytes(), key_bytes, limits.max_id_bytes),
         Cells(starts, columns[:filled], numbers[:filled], texts[:filled]),
-        Texts(pool.starts[: pooled + 1], pool.data[: pool.starts[pooled]]),
+        pool,
         _problems(flaws, limits) if flawed else {},
     )
 

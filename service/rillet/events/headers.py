@@ -20,6 +20,7 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t"}
 _LINE = re.compile(rb"[^\r\n]+[\r\n]*|[\r\n]+")
 _SEP_LINE = re.compile(rb'"?sep=([,;\t|])"?[\r\n]', re.IGNORECASE)
 _FIGURE = re.compile(r"\s*[-+]?\d[\d.,:/ -]*$")
+_DECIMAL = re.compile(r"\s*-?[0-9]+(\.[0-9]+)?\s*", re.ASCII)
 _UNIT = re.compile(r"\s*(?!(\?|nan?|n/a|null|none)\s*$)\D.{0,11}$", re.IGNORECASE)
 _MIN_ROWS_UNDER_UNITS = 2
 
@@ -76,6 +77,18 @@ def starts_with_units(sample: Sequence[Sequence[str]]) -> bool:
     )
 
 
+def check_names(names: Sequence[str], sample: Sequence[Sequence[str]]) -> None:
+    """Refuses a header that would silently cost the table a row or a column."""
+    listed = shown(", ".join(names))
+    for at, name in enumerate(names):
+        if at and not name.strip() and any(row[at].strip() for row in sample if at < len(row)):
+            raise Invalid(f"column {at + 1} has values but no name in the header {listed}")
+    # Names may be numbers, such as years or wavelengths, but those ascend.
+    figures = [float(name) for name in names if _DECIMAL.fullmatch(name)]
+    if 2 * len(figures) > len(names) and figures != sorted(figures):
+        raise Invalid(f"the first row must name the fields, but it holds numbers: {listed}")
+
+
 def _stated_delimiter(stated: str) -> str:
     delimiter = _DELIMITER_NAMES.get(stated, stated)
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
@@ -111,5 +124,6 @@ def find_header(data: bytes, stated_delimiter: str | None) -> Header:
             f"the rows split as well at {shown(header.delimiter)} as at"
             f" {shown(others[0][1].delimiter)}; state the delimiter parameter"
         )
+    check_names(header.names, header.sample)
     spaces = data.count(f"{header.delimiter} ".encode(), start, header.end)
     return header._replace(spaced=header.delimiter != " " and spaces >= len(header.names) - 1 > 0)

@@ -12,10 +12,10 @@ from rillet.kernels import I32, I64, U8, U64, Bools, tight_kernel
 
 _PART_NAMES = (
     *("", "words", "empty", "hour", "weekday"),
-    *("day_sin", "day_cos", "week_sin", "week_cos", "year_sin", "year_cos"),
+    *("day_cos", "day_sin", "week_cos", "week_sin", "year_cos", "year_sin"),
 )
 PARTS = len(_PART_NAMES)
-WORDS, EMPTY, HOUR, WEEKDAY, DAY_SIN = range(1, 6)
+WORDS, EMPTY, HOUR, WEEKDAY, FIRST_WAVE = range(1, 6)
 
 _SHELL_GAPS = np.array([int(2.25**power * 4) for power in range(20, -1, -1)] + [1])
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -25,6 +25,11 @@ _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()), re.ASCII)
 _NEGATIVES = (r"^\((.*)\)$", r"^(.*)-$", "^\u2212(.*)$")
 """As accountants, mainframes and typesetters write them."""
 _ANY_NEGATIVE = re.compile("|".join(_NEGATIVES))
+
+_AMOUNT = r"[-+]?\d[\d.,]*"
+_WITH_UNIT = re.compile(rf"\s*(?:([$€£¥]) ?{_AMOUNT}|{_AMOUNT} ?([^\d\s.,)+-]{{1,5}}))\s*")
+_FRACTION = re.compile(r"\d[.,]\d")
+_MIN_MEASUREMENTS = 3
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -56,6 +61,14 @@ def is_number(text: str) -> bool:
     if negative := _ANY_NEGATIVE.match(plain):
         plain = "".join(negative.groups(""))
     return _ANY_NUMBER.match(plain) is not None
+
+
+def shared_unit(sample: Collection[str]) -> str | None:
+    """The unit beside every value, if these look like measurements and not like sizes or plans."""
+    if len(set(sample)) < _MIN_MEASUREMENTS or not any(map(_FRACTION.search, sample)):
+        return None
+    units = {found and (found[1] or found[2]) for found in map(_WITH_UNIT.fullmatch, sample)}
+    return units.pop() if len(units) == 1 else None
 
 
 class Numbers:

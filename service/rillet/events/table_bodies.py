@@ -5,7 +5,7 @@ import pyarrow as pa
 from rillet.errors import Malformed
 from rillet.events.arrow_stream import read_arrow_stream
 from rillet.events.body import Body
-from rillet.events.bounds import check_rows, too_many_fields
+from rillet.events.bounds import check_rows, too_many_fields, too_many_values
 from rillet.events.cells import Grid
 from rillet.events.delimited import Splitter, to_utf8
 from rillet.events.dialect import Dialect, verbatim_fields
@@ -35,6 +35,10 @@ def _read_text(
     header = find_header(data, options.delimiter or delimiter)
     if len(header.names) > limits.max_fields:
         raise too_many_fields(limits)
+    if len(data) > limits.max_values + header.end:
+        separators = (data.count(each.encode(), header.end) for each in (header.delimiter, "\n"))
+        if sum(separators) > limits.max_values:
+            raise too_many_values(limits)
     table = Splitter(header, options, verbatim).split(memoryview(data)[header.end :], last=True)
     check_rows(table.num_rows, limits)
     [table] = Dialect(options, verbatim, header.delimiter).standardise([table])

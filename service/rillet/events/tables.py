@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rillet.errors import Invalid
 from rillet.events.bounds import (
-    clipped_name,
+    field_name,
     shown,
     too_deep,
     too_many_bytes,
@@ -26,7 +26,6 @@ from rillet.events.cells import (
     Grid,
     Problem,
     element_name,
-    member_name,
 )
 from rillet.events.rows import PROBLEM_COLUMN
 from rillet.events.texts import Texts, starts_of
@@ -62,6 +61,7 @@ class _Leaf(NamedTuple):
 class _Flattener:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.name_bytes = limits.max_id_bytes
         self.pool = [SHARED_TEXTS]
         self.texts = len(SHARED_TEXTS.starts) - 1
         self.cells = self.fields = self.text_bytes = 0
@@ -82,8 +82,9 @@ class _Flattener:
             raise Invalid(too_deep(self.limits), field=place.names[0])
         elif isinstance(kind, pa.StructType):
             for field, child in zip(kind, array.flatten(), strict=True):
-                key = clipped_name(field.name, self.limits.max_id_bytes)
-                names = [member_name(name, key) for name in place.names]
+                if child.null_count == len(child):
+                    continue
+                names = [field_name(name, field.name, self.name_bytes) for name in place.names]
                 yield from self.leaves(child, place._replace(names=names, depth=place.depth + 1))
         elif isinstance(kind, pa.MapType):
             yield from self._map(array, place)
@@ -143,8 +144,8 @@ class _Flattener:
         if len(keys):
             keys, where = keys.cast(pa.large_string()).dictionary_encode(), _repeated(maps, lengths)
             pairs, columns = self._branch(where, keys.indices.to_numpy().astype(np.int64))
-            known = [clipped_name(k, self.limits.max_id_bytes) for k in keys.dictionary.to_pylist()]
-            names = [member_name(name, known[key]) for name, key in pairs]
+            known = keys.dictionary.to_pylist()
+            names = [field_name(name, known[key], self.name_bytes) for name, key in pairs]
             yield from self.leaves(items, where._replace(names=names, columns=columns))
 
     def _expanded(self, array: pa.DictionaryArray, place: _Place) -> pa.Array:
@@ -257,7 +258,7 @@ def table_grid(table: pa.Table, ignore: frozenset[str], limits: Limits) -> Grid:
     problems: dict[int, Problem] = {}
     leaves: list[_Leaf] = []
     for key, column in zip(table.column_names, table.columns, strict=True):
-        name = clipped_name(key, limits.max_id_bytes)
+        name = field_name(None, key, limits.max_id_bytes)
         if key == PROBLEM_COLUMN:
             details = enumerate(column.cast(pa.string()).to_pylist())
             problems = {row: Problem(detail) for row, detail in details if detail}
@@ -272,4 +273,5 @@ def table_grid(table: pa.Table, ignore: frozenset[str], limits: Limits) -> Grid:
     if nested:
         cells = _with_nested(cells, len(flat), nested)
     names = tuple(name for leaf in flat + nested for name in leaf.place.names)
-    return Grid(names, cells, Texts.concat(flattener.pool), problems)
+    pool = Texts.concat(flattener.pool) if len(flattener.pool) > 1 else SHARED_TEXTS
+    return Grid(names, cells, pool, problems)

@@ -1,10 +1,11 @@
 """The value rules: what a text means, judged by that text alone."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from rillet.events.cells import EXACT_INTEGERS
+from rillet.events.cells import EXACT_INTEGERS, SHARED_TEXTS
 from rillet.events.moments import read_moment
 from rillet.events.scanning import MINUS, PLUS, POINT, ZERO, is_digit
 from rillet.events.schema import normal_text
@@ -130,6 +131,15 @@ def _read_all(values: Values) -> tuple[int, int]:
 
 def read_values(pool: Texts) -> tuple[Values, int]:
     """Also returns how many of the texts are moments."""
+    return _shared_values() if pool is SHARED_TEXTS else _read_pool(pool)
+
+
+@functools.cache
+def _shared_values() -> tuple[Values, int]:
+    return _read_pool(SHARED_TEXTS)
+
+
+def _read_pool(pool: Texts) -> tuple[Values, int]:
     normal = bytearray(pool.data.data).lower()
     firsts, lasts = pool.starts[:-1].copy(), pool.starts[1:].copy()
     ascii_only = normal.isascii()
