@@ -105,6 +105,32 @@ def test_shifted_numbers_are_named_once(seed):
     assert all(4000 < drift["events"] < 5300 for drift in found)
 
 
+def test_a_field_that_goes_missing_is_named():
+    random = np.random.default_rng(0)
+    events = [
+        {"a": 1, "b": "x" if row < 3000 else None, "c": 1 if random.random() < 0.5 else None}
+        | ({"late": 1} if row > 1100 else {})
+        for row in range(6000)
+    ]
+    [drift] = drifts_in(Columns().learn(batch_of(events, Schema())))
+    assert drift["field"] == "b"
+    assert 3000 < drift["events"] < 4000
+
+
+def test_shifts_in_a_long_stream_are_found_however_it_is_cut():
+    matrix = np.random.default_rng(0).normal(size=(70_000, 2))
+    matrix[60_000:, 1] += 2
+    batch, cut = numbers(matrix), FieldDrift()
+    [(row, field)] = FieldDrift().shifts(batch, 0)
+    assert field == "x1"
+    assert 60_000 < row < 64_000
+    assert [
+        start + found
+        for start in range(0, batch.size, 777)
+        for found, _ in cut.shifts(batch.slice(start, start + 777), start)
+    ] == [row]
+
+
 def test_a_wandering_field_does_not_flood_the_list():
     walk = np.random.default_rng(0).normal(size=(300_000, 1)).cumsum(axis=0)
     assert len(drifts_in(numbers(walk))) <= 10

@@ -1,12 +1,12 @@
 """River's trees, forests and naive Bayes as classifiers and regressors."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.kernels import F64, I64
-from rillet.learners.base import Json, Outputs
+from rillet.learners.base import Json, Learner, Outputs
 from rillet.learners.river.inputs import SQUARES, Example, observe
 from rillet.learners.river.params import RiverSpec
 from rillet.learners.river.predictor import Predictor
@@ -19,6 +19,8 @@ INPUT_LIMIT = 6.0
 _SMALL_TREE = {"grace_period": 20, "tau": 0.5}
 _SMALL_FOREST = {"n_models": 2, "lambda_value": 2}
 
+RiverSpecType = TypeVar("RiverSpecType", bound=RiverSpec)
+
 
 class RiverClassifierSpec(RiverSpec, ClassifierSpec):
     estimator: Literal[
@@ -30,19 +32,25 @@ class RiverRegressorSpec(RiverSpec, RegressorSpec):
     estimator: Literal["forest.ARFRegressor", "tree.HoeffdingTreeRegressor"] = "forest.ARFRegressor"
 
 
-class RiverClassifier(Classifier[RiverClassifierSpec]):
+class _RiverLearner(Learner[RiverSpecType]):
     algorithm = "river"
+    portable = False
+
+    def __init__(self, spec: RiverSpecType) -> None:
+        super().__init__(spec)
+        self.predictor = Predictor(spec, INPUT_LIMIT)
+
+    def is_slow(self, rows: int) -> bool:
+        return self.predictor.is_slow(rows)
+
+
+class RiverClassifier(_RiverLearner[RiverClassifierSpec], Classifier[RiverClassifierSpec]):
     spec_type = RiverClassifierSpec
     examples = (
         {"estimator": "tree.HoeffdingTreeClassifier", "params": _SMALL_TREE},
         {"estimator": "forest.ARFClassifier", "params": _SMALL_FOREST},
         {"estimator": "naive_bayes.GaussianNB"},
     )
-    portable = False
-
-    def __init__(self, spec: RiverClassifierSpec) -> None:
-        super().__init__(spec)
-        self.predictor = Predictor(spec, INPUT_LIMIT)
 
     def _run(self, batch: Batch, truth: I64 | None) -> Outputs:
         predictor, classes = self.predictor, len(self.classes)
@@ -68,22 +76,16 @@ class RiverClassifier(Classifier[RiverClassifierSpec]):
     def summary(self, fields: list[str]) -> Json:
         return super().summary(fields) | self.predictor.summary()
 
-    def is_slow(self, rows: int) -> bool:
-        return self.predictor.is_slow(rows)
 
-
-class RiverRegressor(Regressor[RiverRegressorSpec]):
-    algorithm = "river"
+class RiverRegressor(_RiverLearner[RiverRegressorSpec], Regressor[RiverRegressorSpec]):
     spec_type = RiverRegressorSpec
     examples = (
         {"estimator": "tree.HoeffdingTreeRegressor", "params": _SMALL_TREE},
         {"estimator": "forest.ARFRegressor", "params": _SMALL_FOREST},
     )
-    portable = False
 
     def __init__(self, spec: RiverRegressorSpec) -> None:
         super().__init__(spec)
-        self.predictor = Predictor(spec, INPUT_LIMIT)
         self.target_moments = np.zeros(SQUARES + 1)
         self.target_range: list[float] = []
 
@@ -117,6 +119,3 @@ class RiverRegressor(Regressor[RiverRegressorSpec]):
 
     def summary(self, fields: list[str]) -> Json:
         return super().summary(fields) | self.predictor.summary()
-
-    def is_slow(self, rows: int) -> bool:
-        return self.predictor.is_slow(rows)
