@@ -189,8 +189,9 @@ class Engine:
                     return None
                 card: Json = {"name": name} | msgspec.json.decode(status.card)
                 try:
+                    check_format(status.format)
                     if status.damaged:
-                        raise Damaged(f"the model's checkpoint is damaged: {status.damaged}")
+                        raise Damaged(status.damaged)
                     if status.head > status.folded:
                         card, _ = await self.describe(name)
                 except Damaged as damage:
@@ -228,7 +229,6 @@ class Engine:
             return True
 
         async def replace(replica: Replica) -> None:
-            await replica.look(lambda held: None)
             if not replica.schemas.suit(model.spec):
                 raise Conflict(
                     f"model {name!r} has another kind, target or field settings than the file;"
@@ -236,5 +236,13 @@ class Engine:
                 )
             await saving.replace_model(replica, state, idempotency_key)
 
+        try:
+            await self.look(name, lambda held: None)
+        except Damaged:
+            # No entry can be applied to it, so it has to make way.
+            await self._vault(name).delete()
+            self.replicas.pop(name, None)
+            if await self._insert(name, model, with_state=True):
+                return False
         await self.using(name, replace)
         return False

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,17 +20,22 @@ from rillet.engine.warm import warm_spec
 from rillet.errors import Damaged, Unavailable
 from rillet.learners.state import State
 from rillet.store.connection import Connection
+from rillet.store.directory import Directory
 from rillet.store.log import INLINE_BYTES, Header, Log, Receipt, Replaced, Verdict
 from rillet.store.vault import Checkpoint, Vault
 
 SENDER_DECIDES_S = 10.0
 """A request that fails here may have succeeded for its sender, which gets so long to save it."""
+DECISION_POLL_S = 0.05
+THREADED_FROM_BYTES = 16 * INLINE_BYTES
 logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class OwnEntry:
     entry: Entry
+    applied_as: str = ""
+    """The token under which the model in memory took it, and so gave `results`."""
     results: list[Result] | None = None
 
 
@@ -49,17 +55,27 @@ def _open(checkpoint: Checkpoint, state: State | None) -> Model:
     return model
 
 
+def _decoded(header: Header, payload: bytes) -> Entry:
+    if not header.matches(payload):
+        raise Damaged(f"entry {header.seq} of the model's log fails its checksum")
+    try:
+        return decode_entry(payload)
+    except ValueError:
+        raise Damaged(f"entry {header.seq} of the model's log is unreadable") from None
+
+
 class Follower:
     """Whoever touches the model, or calls a method here, holds `lock`."""
 
     def __init__(self, connection: Connection, name: str, checkpoint: Checkpoint) -> None:
         self.name = name
         self.log, self.vault = Log(connection, name), Vault(connection, name)
+        self._directory = Directory(connection)
         self.lock = asyncio.Lock()
         self.position = checkpoint.position
         self.loaded: Model | None = None
         self.own: dict[str, OwnEntry] = {}
-        """This worker's appends by token, which need no fetching and want their results."""
+        """This worker's appends by ticket, which need no fetching and want their results."""
         self.pace = Pace()
         self.size = 0
         """Bytes, as of the last load or upkeep."""
@@ -73,10 +89,29 @@ class Follower:
 
     async def catch_up(self) -> None:
         """Applies the log at least up to where its head is now."""
-        target = None
+        try:
+            await self._follow()
+        except Damaged as damage:
+            self.loaded = None
+            await self.report(damage)
+            raise
+
+    async def report(self, damage: Damaged) -> None:
+        """Shows in the model list, and makes a worker that has the model in memory save it anew."""
+        logger.error("The model cannot be loaded: %s", damage, extra={"model": self.name})
+        with suppress(Unavailable):
+            await self.vault.report_damage(self.position.incarnation, damage.detail)
+            await self._directory.mark(self.name)
+
+    async def _follow(self) -> None:
+        target = dead_end = None
         while target is None or self.loaded is None or self.position.seq < target:
             tail = await self.log.read(self.position) if self.loaded else None
             if tail is None:
+                if self.loaded:
+                    if self.position == dead_end:
+                        raise Damaged(f"the model's log is broken after entry {self.position.seq}")
+                    dead_end = self.position
                 await self.reload()
                 target = None
                 continue
@@ -90,7 +125,7 @@ class Follower:
         """Applies the log up to this worker's own append, without asking Redis if it comes next."""
         header, position = receipt.header, self.position
         if self.loaded and receipt.epoch == position.epoch:
-            if self.own[header.token].results is not None:
+            if self.own[header.ticket].applied_as == header.token:
                 return
             if header.previous == position.token and await self._advance(header, b""):
                 return
@@ -103,7 +138,7 @@ class Follower:
         if self.loaded and lost and self.position.epoch == checkpoint.position.epoch:
             await self._note_lost_tail()
         for own in self.own.values():
-            own.results = None
+            own.applied_as, own.results = "", None
         self.loaded, self.position, self.size = model, checkpoint.position, model.array_bytes()
 
     async def _note_lost_tail(self) -> None:
@@ -125,22 +160,18 @@ class Follower:
             except Damaged as damage:
                 # A newer checkpoint drops this one's chunks; only a second failure is damage.
                 if checkpoint == tried:
-                    await self.vault.report_damage(self.position.incarnation, damage.detail)
                     raise Damaged(f"the model's checkpoint is damaged: {damage}") from None
                 tried = checkpoint
 
     async def _entry(self, header: Header, payload: bytes) -> Entry | None:
-        if own := self.own.get(header.token):
+        if own := self.own.get(header.ticket):
             return own.entry
         stored = payload or await self.log.payload(header)
         if stored is None:
             return None
-        try:
-            if len(stored) > 16 * INLINE_BYTES:
-                return await asyncio.to_thread(decode_entry, stored)
-            return decode_entry(stored)
-        except ValueError:
-            raise Damaged(f"entry {header.seq} of the model's log is unreadable") from None
+        if len(stored) >= THREADED_FROM_BYTES:
+            return await asyncio.to_thread(_decoded, header, stored)
+        return _decoded(header, stored)
 
     async def _staged(self, header: Header, entry: Entry) -> State | None:
         part = entry.parts[0]
@@ -164,18 +195,20 @@ class Follower:
         try:
             application = Application(model, header, await self._staged(header, entry), suspected)
             slow = entry.parts[0].batch is None or model.is_slow(entry.rows)
-            self.loaded = None
-            results = await self.pace.run(partial(application.run, entry), work, slow)
+            try:
+                results = await self.pace.run(partial(application.run, entry), work, slow)
+            except BaseException:
+                self.loaded = None
+                raise
         except RequestFailed as failure:
             self.loaded, self._suspect = None, header.token
             log_failure("A log entry failed", self.name, failure.__cause__ or failure)
             if suspected:
                 await self._skip(header, failure.request)
             return False
-        self.loaded = model
         self.position = self.position._replace(seq=header.seq, token=header.token)
-        if own := self.own.get(header.token):
-            own.results = results
+        if own := self.own.get(header.ticket):
+            own.applied_as, own.results = header.token, results
         return True
 
     async def _confirm_trimmed(self, header: Header) -> None:
@@ -183,12 +216,16 @@ class Follower:
             raise Damaged(f"entry {header.seq} of the model's log is missing")
 
     async def _skip(self, header: Header, request: int) -> None:
-        status = await self.vault.status()
-        if status is None:
-            raise Replaced
         if header.verdicts.get(request) is Verdict.SKIPPED:
             raise Damaged(f"entry {header.seq} of the model's log fails even when skipped")
-        if header.token not in self.own and status.now < header.stamp + SENDER_DECIDES_S:
-            raise Unavailable("the model is recovering from a request that failed")
-        await self.log.skip(header, request)
-        logger.error("Skipped a request that fails", extra={"model": self.name, "seq": header.seq})
+        # The log stops going on from here once a worker has decided, or a checkpoint has passed.
+        while await self.log.read(self.position):
+            status = await self.vault.status()
+            if status is None or status.folded >= header.seq:
+                return
+            if header.ticket in self.own or status.now >= header.stamp + SENDER_DECIDES_S:
+                await self.log.skip(header, request)
+                place = {"model": self.name, "seq": header.seq}
+                logger.error("Skipped a request that fails", extra=place)
+                return
+            await asyncio.sleep(DECISION_POLL_S)

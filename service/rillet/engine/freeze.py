@@ -40,7 +40,7 @@ def from_arrays(arrays: dict[str, Array]) -> State:
 
 
 def raw_bytes(array: Array) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data
+    return array.ravel().view(np.uint8).data
 
 
 class Frozen:
@@ -60,13 +60,15 @@ class Frozen:
 
     def _fork(self, views: list[memoryview]) -> None:
         reader, writer = os.pipe()
-        # Forking beside other threads is safe here: the child takes no lock and only writes.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self._child = os.fork()
-        if not self._child:
-            _send_and_exit(views, writer)
-        os.close(writer)
         self._pipe = os.fdopen(reader, "rb")
+        # Forking beside other threads is safe here: the child takes no lock and only writes.
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self._child = os.fork()
+            if not self._child:
+                _send_and_exit(views, writer)
+        finally:
+            os.close(writer)
 
     def chunks(self) -> Iterator[tuple[str, bytes]]:
         """Each array's path with each of its pieces, in order. Blocks, and can be read once."""

@@ -13,8 +13,7 @@ from rillet.engine.model import Model
 from rillet.engine.pace import Pace, workload
 from rillet.engine.request import Request, decode_together, decoding_groups, take_group
 from rillet.engine.schemas import PREDICT, Schemas
-from rillet.errors import Overloaded
-from rillet.store.connection import Unreachable
+from rillet.errors import Overloaded, Unavailable
 
 EXPLAIN = "explain"
 """The op of a prediction with its costly detail."""
@@ -68,7 +67,7 @@ class Reader:
             return True
         try:
             await follower.catch_up()
-        except Unreachable:
+        except Unavailable:
             if follower.loaded is None:
                 raise
             return True

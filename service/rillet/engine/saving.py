@@ -23,10 +23,11 @@ from rillet.errors import Damaged, Overloaded, Unavailable
 from rillet.learners.base import Json
 from rillet.learners.state import State
 from rillet.store.log import Replaced
-from rillet.store.vault import Saved
+from rillet.store.vault import LEASE_MS, Saved, Vault
 
 LEASE_WAIT_S = 60.0
 LEASE_POLL_S = 0.05
+RENEW_EVERY_S = LEASE_MS / 1000 / 4
 
 
 @functools.cache
@@ -34,6 +35,14 @@ def build() -> str:
     """Workers that differ in any of this can round differently, and so drift apart."""
     versions = [version(package) for package in ("rillet", "numba", "numpy", "scipy")]
     return " ".join([*versions, *platform.libc_ver(), llvmlite.binding.get_host_cpu_name()])
+
+
+async def _keep_lease(vault: Vault, holder: str) -> None:
+    """Otherwise workers would keep taking it from each other over a model that is slow to save."""
+    while True:
+        await asyncio.sleep(RENEW_EVERY_S)
+        with suppress(Unavailable):
+            await vault.renew(holder)
 
 
 @asynccontextmanager
@@ -48,15 +57,18 @@ async def lease(replica: Replica, wait_s: float = LEASE_WAIT_S) -> AsyncIterator
         if asyncio.get_running_loop().time() >= deadline:
             raise Overloaded("the model is being saved by another worker")
         await asyncio.sleep(LEASE_POLL_S)
+    keeping = asyncio.create_task(_keep_lease(vault, holder))
     try:
         yield holder
     finally:
+        keeping.cancel()
         with suppress(Unavailable):
             await vault.release(holder)
 
 
 async def _freeze(model: Model, state: Callable[[Model], State]) -> Frozen:
-    if model.array_bytes() > BYTES_PER_CALL:
+    is_pickled = not all(slot.learner.portable for slot in model.slots())
+    if is_pickled or model.array_bytes() > BYTES_PER_CALL:
         return await asyncio.to_thread(lambda: Frozen(state(model)))
     return Frozen(state(model))
 
@@ -82,7 +94,7 @@ async def checkpoint(replica: Replica, holder: str, rewrite: bool = False) -> No
         holder, position, record._replace(manifest=manifest.text()), needed, build(), due
     )
     needed.update(*(Manifest.parse(text).chunk_ids() for text in snapshots))
-    await vault.drop_chunks(holder, sorted(stored - needed))
+    await vault.finish_checkpoint(holder, sorted(stored - needed))
 
 
 async def _stage(replica: Replica, holder: str, frozen: Frozen) -> str:

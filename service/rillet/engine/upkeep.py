@@ -6,19 +6,19 @@ tends those that nobody else has seen to.
 
 import asyncio
 import secrets
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from rillet.engine import commands, saving
 from rillet.engine.engine import Engine
 from rillet.engine.follower import log_failure
+from rillet.engine.manifest import check_format
 from rillet.engine.model import Model
 from rillet.engine.replica import Replica
-from rillet.errors import RilletError
+from rillet.errors import Damaged, Overloaded, RilletError, Unavailable
 from rillet.limits import MIB
-from rillet.store.directory import MARK_KEPT_S
+from rillet.store.directory import MARK_KEPT_S, Agenda
 from rillet.store.log import Log
 from rillet.store.vault import Status, Vault
 
@@ -42,6 +42,17 @@ class Schedule(NamedTuple):
     unload_after: float = 900.0
 
 
+@contextmanager
+def _next_tick_retries(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RilletError:
+        # Redis is away or full, or another worker has the lease.
+        pass
+    except Exception as error:
+        log_failure("Upkeep failed", name, error)
+
+
 class Upkeep:
     def __init__(self, engine: Engine, schedule: Schedule) -> None:
         self._engine, self._context, self._schedule = engine, engine.context, schedule
@@ -52,12 +63,13 @@ class Upkeep:
         self._stopping = asyncio.Event()
 
     async def run(self) -> None:
-        review_at = time.monotonic()
+        clock = asyncio.get_running_loop().time
+        review_at = clock()
         while not self._stopping.is_set():
-            with suppress(RilletError):
-                if time.monotonic() >= review_at:
+            with _next_tick_retries(""):
+                if clock() >= review_at:
                     await self._review()
-                    review_at = time.monotonic() + self._schedule.review
+                    review_at = clock() + self._schedule.review
                 await self.tick()
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._schedule.tick):
@@ -75,7 +87,7 @@ class Upkeep:
 
     async def _fold_now(self, replica: Replica) -> None:
         status = await replica.vault.status()
-        if status and status.head > status.folded:
+        if status and status.unfolded_since:
             async with saving.lease(replica) as holder:
                 await saving.checkpoint(replica, holder)
         await replica.log.trim(0)
@@ -87,40 +99,37 @@ class Upkeep:
         self._engine.unload(set(self._engine.replicas) - set(await directory.names()))
 
     async def tick(self) -> None:
-        is_sweeper, marks = await self._context.directory.agenda(self._worker)
-        for name, marked in marks.items():
-            if name not in self._tending and (is_sweeper or name in self._engine.replicas):
+        agenda = await self._context.directory.agenda(self._worker)
+        for name in agenda.marks:
+            if name not in self._tending and (agenda.is_sweeper or name in self._engine.replicas):
                 self._tending.add(name)
-                self._context.spawn(self._tend_in_turn(name, marked, is_sweeper))
+                self._context.spawn(self._tend_in_turn(name, agenda))
         self._engine.unload_idle(self._schedule.unload_after)
 
-    async def _tend_in_turn(self, name: str, marked: float, is_sweeper: bool) -> None:
-        try:
+    async def _tend_in_turn(self, name: str, agenda: Agenda) -> None:
+        with _next_tick_retries(name):
             async with self._turns:
-                status = None if self._stopping.is_set() else await self._look(name, marked)
+                status = None if self._stopping.is_set() else await self._look(name, agenda)
             if status:
-                await self._tend(name, status, is_sweeper)
-        except RilletError:
-            # Redis is away or another worker has the lease; the next tick tries again.
-            pass
-        except Exception as error:
-            log_failure("Upkeep failed", name, error)
-        finally:
-            self._tending.discard(name)
+                await self._tend(name, status, agenda.is_sweeper)
+        self._tending.discard(name)
 
-    async def _look(self, name: str, marked: float) -> Status | None:
+    async def _look(self, name: str, agenda: Agenda) -> Status | None:
         """Does what needs no model in memory, and returns the status if there may be more."""
         connection, directory = self._context.connection, self._context.directory
+        marked = agenda.marks[name]
+        writers_left = agenda.now > marked + MARK_KEPT_S
         status = await Vault(connection, name).status()
         if status is None:
             self._engine.unload([name])
-            if time.time() > marked + MARK_KEPT_S:
+            if writers_left:
                 await self._engine.unlist(name)
             return None
         if status.trimmed < status.folded:
             await Log(connection, name).trim(self._schedule.trim_after)
         is_due = status.due is not None and status.due <= status.now
-        if status.trimmed == status.head and not is_due and status.now > marked + MARK_KEPT_S:
+        has_work = is_due or status.unfolded_since or status.trimmed < status.head or status.damaged
+        if writers_left and not has_work:
             await directory.postpone(name, marked, status.due)
         return status
 
@@ -138,7 +147,11 @@ class Upkeep:
         overdue = (
             self._fold_due(status, grace_s) or (status.due or status.now) + grace_s < status.now
         )
-        if name in self._engine.replicas or (is_sweeper and overdue and not status.damaged):
+        held = self._engine.replicas.get(name)
+        if status.damaged and not (held and held.follower.loaded):
+            return
+        if held or (is_sweeper and overdue):
+            check_format(status.format)
             await self._engine.using(
                 name, lambda replica: self._tend_loaded(replica, status), False
             )
@@ -149,17 +162,24 @@ class Upkeep:
         is_foreign = status.build not in ("", saving.build())
         async with follower.lock:
             if is_foreign and status.folded > replica.foreign_checkpoint and not status.damaged:
-                await follower.reload()
+                try:
+                    await follower.reload()
+                except Damaged as damage:
+                    await follower.report(damage)
+                    raise
                 replica.foreign_checkpoint = status.folded
             if follower.loaded is None or follower.position.seq != status.head or is_foreign:
                 await follower.catch_up()
-        while await _has_come(replica, Model.expiry_due, status.now):
-            await replica.command(commands.expire, {})
+        # A full Redis refuses these entries, and only the checkpoint can make room.
+        with suppress(Unavailable, Overloaded):
+            while await _has_come(replica, Model.expiry_due, status.now):
+                await replica.command(commands.expire, {})
         scrub = await _has_come(replica, Model.scrub_due, status.now)
         if scrub or self._fold_due(status, 0) or status.damaged:
             async with self._saves, saving.lease(replica, wait_s=0) as holder:
                 if scrub:
-                    await saving.scrub_snapshots(replica, holder)
+                    with suppress(Unavailable, Overloaded):
+                        await saving.scrub_snapshots(replica, holder)
                 await saving.checkpoint(replica, holder, rewrite=bool(status.damaged))
 
 

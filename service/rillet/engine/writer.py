@@ -5,17 +5,17 @@ import secrets
 from collections import deque
 from typing import Any
 
-from rillet.engine.apply import Result, recalled
+from rillet.engine.apply import Outcome, Result, recalled
 from rillet.engine.context import Context
 from rillet.engine.entry import Entry, Part, encode_entry
-from rillet.engine.follower import Follower, OwnEntry
+from rillet.engine.follower import Follower, OwnEntry, log_failure
 from rillet.engine.pace import workload
 from rillet.engine.request import Request, decode_together, decoding_groups, take_group
 from rillet.engine.schemas import Schemas
 from rillet.errors import Overloaded, Unavailable
 from rillet.store.connection import Unreachable
 from rillet.store.directory import MARK_RELIED_ON_S
-from rillet.store.log import APPENDS_IN_FLIGHT, Claim, Receipt, Ticket
+from rillet.store.log import APPENDS_IN_FLIGHT, Claim, Receipt, Replaced, Ticket
 
 UNCERTAIN = "the request may have been taken; repeat it with the same Idempotency-Key"
 
@@ -90,9 +90,13 @@ class Writer:
         follower, connection = self._follower, self._context.connection
         payload = encode_entry(entry)
         claims = [Claim(index, *r.claim) for index, r in enumerate(requests) if r.claim]
+        if follower.loaded is None:
+            # Nothing is logged for a model that cannot be loaded, where it would stay for good.
+            async with follower.lock:
+                await connection.persistently(follower.catch_up)
         await self._mark()
         ticket = self._ticket = Ticket(self._ticket.writer, self._ticket.counter + 1)
-        follower.own[ticket.token] = OwnEntry(entry)
+        follower.own[ticket.name] = OwnEntry(entry)
         incarnation, holder = follower.position.incarnation, requests[0].holder
         try:
             receipt = await connection.persistently(
@@ -101,7 +105,7 @@ class Writer:
                 )
             )
         except BaseException as error:
-            del follower.own[ticket.token]
+            del follower.own[ticket.name]
             if isinstance(error, Unreachable):
                 raise Unreachable(f"{error}; {UNCERTAIN}") from None
             raise
@@ -118,20 +122,23 @@ class Writer:
 
     async def _settle(self, ticket: Ticket, receipt: Receipt, requests: list[Request]) -> None:
         follower = self._follower
-        own = follower.own[ticket.token]
+        own = follower.own[ticket.name]
         try:
             async with follower.lock:
                 await self._context.connection.persistently(lambda: follower.reach(receipt))
                 results = own.results or await self._recover(ticket, own.entry)
         except Unavailable as error:
             _fail(requests, Unavailable(f"{error}; {UNCERTAIN}"))
-        except Exception as error:
+        except Replaced as error:
             _fail(requests, error)
+        except Exception as error:
+            log_failure("A logged request could not be applied", follower.name, error)
+            _fail(requests, Unavailable(f"this worker cannot follow the model; {UNCERTAIN}"))
         else:
             for request, result in zip(requests, results, strict=True):
                 request.settle(result)
         finally:
-            del follower.own[ticket.token]
+            del follower.own[ticket.name]
 
     async def _recover(self, ticket: Ticket, entry: Entry) -> list[Result]:
         """The entry was not applied here: a checkpoint already held it, or Redis lost it."""
@@ -140,7 +147,17 @@ class Writer:
             raise Unavailable("Redis lost the end of the model's log")
         singles = [single for part in entry.parts for single in part.singles()]
         verdicts, model = receipt.header.verdicts, self._follower.model
-        return [recalled(model, part, verdicts.get(index)) for index, part in enumerate(singles)]
+        return [
+            _padded(recalled(model, part, verdicts.get(index)), part)
+            for index, part in enumerate(singles)
+        ]
+
+
+def _padded(result: Result, part: Part) -> Result:
+    """What the model said just before it learned the rows is no longer known."""
+    if isinstance(result, Outcome) and part.wants_predictions and result.predictions is None:
+        return result._replace(predictions=[None] * part.sizes[0])
+    return result
 
 
 def _fail(requests: list[Request], error: Exception) -> None:

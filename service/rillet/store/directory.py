@@ -15,9 +15,12 @@ SWEEPER_LEASE_MS = 2000
 
 
 class Agenda(NamedTuple):
+    """Times are Unix seconds on Redis's clock."""
+
+    now: float
     is_sweeper: bool
     marks: dict[str, float]
-    """When each due model was marked, in Unix seconds."""
+    """When each due model was marked."""
 
 
 class Directory:
@@ -40,9 +43,11 @@ class Directory:
         await self._connection.run("unlist", DIRECTORY, name)
 
     async def agenda(self, worker: str) -> Agenda:
-        is_sweeper, due = await self._connection.run("agenda", DIRECTORY, worker, SWEEPER_LEASE_MS)
+        reply = await self._connection.run("agenda", DIRECTORY, worker, SWEEPER_LEASE_MS)
+        now_ms, is_sweeper, due = reply
         pairs = zip(due[::2], due[1::2], strict=True)
-        return Agenda(bool(is_sweeper), {name.decode(): float(ms) / 1000 for name, ms in pairs})
+        marks = {name.decode(): float(ms) / 1000 for name, ms in pairs}
+        return Agenda(int(now_ms) / 1000, bool(is_sweeper), marks)
 
     async def postpone(self, name: str, marked: float, due: float | None) -> None:
         due_ms = "" if due is None else round(due * 1000)

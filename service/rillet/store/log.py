@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from rillet.errors import Unavailable
+import xxhash
+
+from rillet.errors import Damaged, Unavailable
 from rillet.limits import MIB
 from rillet.store.connection import Command, Connection
 from rillet.store.keys import model_keys
@@ -39,11 +41,18 @@ class Position(NamedTuple):
 class Header(NamedTuple):
     seq: int
     token: str
+    """Names this entry and its payload, and ends in the payload's checksum.
+
+    It is new for each attempt, since after a failover a retry can land on another history.
+    """
     previous: str
     stamp: float
     """Redis's clock, in Unix seconds."""
-    payload_field: str
+    ticket: str
     verdicts: dict[int, Verdict]
+
+    def matches(self, payload: bytes) -> bool:
+        return self.token.endswith(xxhash.xxh3_64_hexdigest(payload))
 
 
 class Receipt(NamedTuple):
@@ -58,7 +67,7 @@ class Ticket(NamedTuple):
     counter: int
 
     @property
-    def token(self) -> str:
+    def name(self) -> str:
         return f"{self.writer}.{self.counter}"
 
     @property
@@ -74,14 +83,17 @@ class Claim(NamedTuple):
     fingerprint: bytes
 
 
-def _header(seq: int, text: str) -> Header:
-    token, previous, stamp_ms, payload_field, marks = text.split(" ")
-    verdicts = {int(mark[:-1]): Verdict(mark[-1]) for mark in marks.split(",") if mark}
-    return Header(seq, token, previous, int(stamp_ms) / 1000, payload_field, verdicts)
+def _header(seq: int, text: bytes) -> Header:
+    try:
+        token, previous, stamp_ms, ticket, marks = text.decode().split(" ")
+        verdicts = {int(mark[:-1]): Verdict(mark[-1]) for mark in marks.split(",") if mark}
+        return Header(seq, token, previous, int(stamp_ms) / 1000, ticket, verdicts)
+    except ValueError:
+        raise Damaged(f"entry {seq} of the model's log has an unreadable header") from None
 
 
 def _receipt(reply: bytes) -> Receipt:
-    _, seq, epoch, header = reply.decode().split(" ", 3)
+    _, seq, epoch, header = reply.split(b" ", 3)
     return Receipt(int(epoch), _header(int(seq), header))
 
 
@@ -100,15 +112,15 @@ class Log:
         holder: str = "",
     ) -> Receipt:
         """Appends once however often it is called. `holder`, if given, must hold the lease."""
-        field = secrets.token_urlsafe(9) + "="
+        token = f"{secrets.token_urlsafe(9)}={xxhash.xxh3_64_hexdigest(payload)}"
         first: Command = ()
         if len(payload) > INLINE_BYTES:
-            first = ("HSET", self._keys.log, field, memoryview(payload))
+            first = ("HSET", self._keys.log, token, memoryview(payload))
         reply = await self._connection.commit(
             "append",
             self._keys,
-            *(incarnation, ticket.token, ticket.slot, ticket.counter),
-            *(field, b"" if first else payload, holder, round(key_ttl_s * 1000)),
+            *(incarnation, ticket.name, ticket.slot, ticket.counter),
+            *(token, b"" if first else payload, holder, round(key_ttl_s * 1000)),
             *(part for claim in claims for part in claim),
             first=first,
             size=len(payload),
@@ -123,7 +135,7 @@ class Log:
         """None if the append is not in the log's history."""
         reply = await self._connection.run("receipt", self._keys, ticket.slot)
         found = _receipt(reply) if reply else None
-        return found if found and found.header.token == ticket.token else None
+        return found if found and found.header.ticket == ticket.name else None
 
     async def read(self, after: Position) -> tuple[int, list[tuple[Header, bytes]]] | None:
         """The head and the next entries, or None if the log does not go on from `after`.
@@ -134,13 +146,12 @@ class Log:
         if reply is None:
             return None
         pairs = enumerate(zip(reply[1::2], reply[2::2], strict=True), after.seq + 1)
-        return reply[0], [(_header(seq, text.decode()), payload) for seq, (text, payload) in pairs]
+        return reply[0], [(_header(seq, text), payload) for seq, (text, payload) in pairs]
 
     async def payload(self, header: Header) -> bytes | None:
         """None once the entry has been trimmed."""
-        field = header.payload_field
         found: bytes | None = await self._connection.command(
-            "HGET", self._keys.log, field, size=64 * MIB
+            "HGET", self._keys.log, header.token, size=64 * MIB
         )
         return found
 

@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from urllib.parse import quote
 from redis import Redis, RedisError
 
 from rillet.errors import Conflict, Unavailable
+from rillet.limits import MIB
 from rillet.store.binary import find_server
 
 SOCKET = "redis.sock"
@@ -37,6 +39,8 @@ CONFIG = {
     "auto-aof-rewrite-min-size": "1gb",
     # Model state hardly compresses, and trying makes each rewrite several times slower.
     "rdbcompression": "no",
+    # The slow log would keep the start of each payload.
+    "slowlog-max-len": "0",
     "loglevel": "warning",
     "pidfile": "redis.pid",
 }
@@ -55,6 +59,21 @@ def _die_with_parent() -> None:
     if sys.platform == "linux":
         pr_set_pdeathsig = 1
         ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGTERM)
+
+
+def _clear_crash_debris(folder: Path) -> None:
+    # An unfinished rewrite holds events, and Redis never comes back for it.
+    for unfinished in folder.glob("temp-rewriteaof-*.aof"):
+        unfinished.unlink()
+    # A power cut can leave zeros for a write that was never acknowledged. Redis drops a command
+    # that is cut short, but refuses to start on these.
+    for path in folder.glob("appendonlydir/*.incr.aof"):
+        with path.open("r+b") as file:
+            while end := file.seek(0, os.SEEK_END):
+                start = file.seek(max(end - MIB, 0))
+                if (written := start + len(file.read().rstrip(b"\0"))) == end:
+                    break
+                file.truncate(written)
 
 
 class _Supervisor(threading.Thread):
@@ -84,6 +103,7 @@ class _Supervisor(threading.Thread):
                 with suppress(RedisError):
                     self.client.shutdown()
                 time.sleep(POLL_S)
+            _clear_crash_debris(self.folder)
             with (self.folder / "redis.log").open("w") as output:
                 return subprocess.Popen(
                     [self.program, *options],
@@ -121,7 +141,10 @@ class _Supervisor(threading.Thread):
                 logger.error("Redis exited with %s: %s", server.returncode, self.last_words())
                 if self.stopping.wait(RESTART_PAUSE_S):
                     return
-                server = self._spawn()
+                try:
+                    server = self._spawn()
+                except OSError as error:
+                    logger.error("Redis could not be started again: %s", error)
             elif time.monotonic() >= rewrite_at:
                 with suppress(RedisError, KeyError):
                     self._rewrite()

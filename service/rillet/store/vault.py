@@ -10,7 +10,7 @@ from rillet.store.keys import model_keys
 from rillet.store.log import Position
 
 LEASE_MS = 4000
-"""Each write renews it, so this is how long a dead worker holds up checkpoints."""
+"""Its holder keeps renewing it, so this is how long a dead worker holds up checkpoints."""
 DROPS_PER_CALL = 128
 
 
@@ -43,6 +43,7 @@ class Status(NamedTuple):
 
     now: float
     incarnation: str
+    format: int
     head: int
     trimmed: int
     folded: int
@@ -88,6 +89,7 @@ class Vault:
         return Status(
             now=int(raw["now"]) / 1000,
             incarnation=raw["incarnation"].decode(),
+            format=int(raw["format"]),
             head=int(raw["head"]),
             trimmed=int(raw["trimmed"]),
             folded=int(raw["folded"]),
@@ -132,6 +134,9 @@ class Vault:
         won = await self._connection.run("lease", self._keys, incarnation, holder, LEASE_MS)
         return holder if won else None
 
+    async def renew(self, holder: str) -> None:
+        await self._connection.run("renew", self._keys, holder, LEASE_MS)
+
     async def release(self, holder: str) -> None:
         await self._connection.run("release", self._keys, holder)
 
@@ -142,13 +147,13 @@ class Vault:
     async def put_chunks(self, holder: str, chunks: dict[str, bytes]) -> None:
         """An empty `holder` stages chunks for a model that is about to be created."""
         pairs = (part for pair in chunks.items() for part in pair)
-        await self._leased("put_chunks", holder, LEASE_MS, *pairs)
+        await self._leased("put_chunks", holder, *pairs)
 
-    async def drop_chunks(self, holder: str, ids: Sequence[str]) -> None:
-        for start in range(0, len(ids), DROPS_PER_CALL):
-            await self._leased(
-                "drop_chunks", holder, LEASE_MS, *ids[start : start + DROPS_PER_CALL]
-            )
+    async def finish_checkpoint(self, holder: str, unused: Sequence[str]) -> None:
+        """Follows `switch`, and drops the chunks that nothing names any more."""
+        for start in range(0, len(unused), DROPS_PER_CALL):
+            await self._leased("drop_chunks", holder, *unused[start : start + DROPS_PER_CALL])
+        await self._leased("finish_checkpoint", holder)
 
     async def switch(
         self,

@@ -1,10 +1,11 @@
 #!lua
 -- Returns the receipt "counter seq epoch header", or a word for why nothing was appended.
-local incarnation, token, writer_slot, counter, payload_field, payload, holder = unpack(ARGV, 1, 7)
+local incarnation, ticket, writer_slot, counter, token, payload, holder = unpack(ARGV, 1, 7)
 local key_ms = tonumber(ARGV[8])
 local model = redis.call('HMGET', meta, 'incarnation', 'epoch', 'head', 'token', 'lease')
 local function leave(reply)
-  redis.call('HDEL', log, payload_field)
+  -- An empty payload stands for one that was put in the log just before this script.
+  if payload == '' then redis.call('HDEL', log, token) end
   return reply
 end
 
@@ -13,7 +14,9 @@ local earlier = receipt(writer_slot)
 if earlier and tonumber(earlier:match('^%d+')) >= tonumber(counter) then
   -- The write lets WAIT on this connection cover the earlier attempt too.
   redis.call('HINCRBY', meta, 'repeats', 1)
-  return leave(earlier)
+  -- If this very attempt ran before, the payload is that entry's own.
+  local logged = header_at(earlier:match('^%d+ (%d+)'))
+  return logged and logged.token == token and earlier or leave(earlier)
 end
 if holder ~= '' and model[5] ~= holder then return leave('unleased') end
 
@@ -43,12 +46,12 @@ for at = 9, #ARGV, 3 do
 end
 
 local seq = text(model[3] + 1)
-local header = table.concat({token, model[4], text(now), payload_field, table.concat(verdicts, ',')}, ' ')
+local header = table.concat({token, model[4], text(now), ticket, table.concat(verdicts, ',')}, ' ')
 local issued = table.concat({counter, seq, model[2], header}, ' ')
-if payload ~= '' then redis.call('HSET', log, payload_field, payload) end
+if payload ~= '' then redis.call('HSET', log, token, payload) end
 redis.call('HSET', log, seq, header)
 redis.call('HSET', meta, 'head', seq, 'token', token)
 redis.call('HSETNX', meta, 'unfolded_since', text(now))
-redis.call('HINCRBY', meta, 'unfolded_bytes', redis.call('HSTRLEN', log, payload_field))
+redis.call('HINCRBY', meta, 'unfolded_bytes', redis.call('HSTRLEN', log, token))
 redis.call('HSET', receipts, writer_slot, issued)
 return issued

@@ -1,2 +1,2 @@
 #!lua flags=allow-oom
-if redis.call('HGET', meta, 'lease') == ARGV[1] then redis.call('HDEL', meta, 'lease', 'lease_until') end
+if holds_lease(ARGV[1]) then redis.call('HDEL', meta, 'lease', 'lease_until') end
