@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple, Protocol
 
+from rillet.client import ROWS_PER_REQUEST
 from rillet.client.values import to_json
 from rillet.errors import Invalid
 from rillet.events.formats import ARROW, JSON
 from rillet.limits import Limits
 
-ROWS_PER_REQUEST = 10_000
-"""How many events are drawn from an iterator or a file at a time."""
 LIMITS = Limits()
 
 

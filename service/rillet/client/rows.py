@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rillet.client.clients import AsyncClient, Client
 
 OnError = Literal["fail", "skip"]
+Route = Literal["events", "predict", "labels", "items"]
 One = TypeVar("One", covariant=True)
 Many = TypeVar("Many", covariant=True)
 _COUNTS = frozenset({"learned", "upserted", "deduplicated"})
@@ -33,10 +34,14 @@ def new_key() -> str:
     return token_hex(16)
 
 
-def add_reply(total: Json, reply: Json, first_row: int) -> None:
-    """Folds the reply to one part of an input into the reply to all of it."""
+def count_from(first_row: int, reply: Json) -> Json:
+    """The reply to one part of an input, with rows numbered as in all of it."""
     for skipped in reply.get("skipped", ()):
         skipped["row"] += first_row
+    return reply
+
+
+def add_reply(total: Json, reply: Json) -> None:
     for key, value in reply.items():
         if key in total and (key in _COUNTS or isinstance(value, list)):
             total[key] += value
@@ -44,7 +49,7 @@ def add_reply(total: Json, reply: Json, first_row: int) -> None:
             total[key] = value
 
 
-def locate(failure: BaseException, rows_before: int, total: Json) -> None:
+def _locate(failure: BaseException, rows_before: int, total: Json) -> None:
     """Makes the failure of one part speak of the whole input."""
     learned = total.get("learned", total.get("upserted", 0))
     note = f"the first {rows_before} rows were sent before this, and {learned} learned"
@@ -160,7 +165,7 @@ class RowOperations(Session):
     def post(
         self,
         name: str,
-        route: Literal["events", "predict", "labels", "items"],
+        route: Route,
         data: bytes,
         content_type: str = JSON,
         params: Mapping[str, Any] | None = None,
@@ -211,9 +216,9 @@ class RowOperations(Session):
                         most_bytes = len(data) // 2 + 1
                         waiting.appendleft(part)
                         continue
-                    add_reply(total, reply, done)
+                    add_reply(total, count_from(done, reply))
                     done += rows
         except BaseException as failure:
-            locate(failure, done, total)
+            _locate(failure, done, total)
             raise
         return total

@@ -1,0 +1,45 @@
+"""The `rillet` command. Importing it loads neither Numba nor River.
+
+Commands import the client and Rich when they run, so that help and completion stay instant.
+"""
+
+import typer
+
+from rillet.cli import answers, evaluate, forgetting, models, rows, send, serve, versions
+from rillet.cli.failures import Commands
+
+app = typer.Typer(
+    cls=Commands,
+    help="Rillet learns from a stream of events, and answers with what it has learned so far.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serve.serve)
+app.command("compile")(serve.compile_)
+app.command()(models.status)
+app.command()(models.create)
+app.command()(send.send)
+app.command()(rows.predict)
+app.command()(evaluate.evaluate)
+app.command("list")(models.list_)
+app.command()(models.show)
+app.command("set")(models.set_)
+app.command()(models.delete)
+app.command()(models.metrics)
+app.command()(models.summary)
+app.command()(rows.label)
+app.command()(rows.items)
+app.command()(answers.recommend)
+app.command()(answers.similar)
+app.command()(answers.anomalies)
+app.command()(forgetting.merge)
+app.command()(models.export)
+app.command("import")(models.import_)
+app.add_typer(versions.challengers, name="challengers")
+app.add_typer(versions.snapshots, name="snapshots")
+app.add_typer(forgetting.forget, name="forget")
+
+
+def main() -> None:
+    app(prog_name="rillet")

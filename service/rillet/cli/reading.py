@@ -1,0 +1,90 @@
+"""What the commands that read a file share: its options, and a progress bar."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rillet.cli.options import option
+from rillet.cli.output import printable, warn
+from rillet.client import ROWS_PER_REQUEST
+from rillet.events.body import ReadOptions
+
+if TYPE_CHECKING:
+    from rillet.client.files import File
+    from rillet.events.files import Chunk
+
+SHOWN_SKIPS = 10
+
+
+class ErrorRule(StrEnum):
+    FAIL = "fail"
+    SKIP = "skip"
+
+
+FileName = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, TSV, JSON, JSON Lines, Parquet, Arrow or xlsx, also gzipped; - is stdin.",
+    ),
+]
+OnError = Annotated[ErrorRule, option("ON_ERROR", "Stop at a bad row, or leave it out.")]
+Delimiter = Annotated[str | None, option("DELIMITER", "The separator of a CSV file.")]
+Decimal = Annotated[str | None, option("DECIMAL", "The decimal mark: . or ,")]
+DateFormat = Annotated[str | None, option("DATE_FORMAT", "How dates are written, as in %d/%m/%Y.")]
+RowsPerRequest = Annotated[int, option("ROWS_PER_REQUEST", "At most so many at a time.", min=1)]
+
+
+def open_file(
+    path: str,
+    on_error: ErrorRule,
+    delimiter: str | None,
+    decimal: str | None,
+    date_format: str | None,
+    rows_per_request: int = ROWS_PER_REQUEST,
+) -> "File":
+    from rillet.client.files import File
+
+    options = ReadOptions(on_error is ErrorRule.SKIP, delimiter, decimal, date_format)
+    return File(path, options, rows_per_request)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[["Chunk"], None]]:
+    """Shown only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda chunk: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[rows]:,} rows"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(printable(title), total=None, rows=0)
+
+        def advance(chunk: "Chunk") -> None:
+            total = None if chunk.progress is None else 1
+            bar.update(
+                task, total=total, completed=chunk.progress, rows=chunk.first_row + chunk.rows
+            )
+
+        yield advance
+
+
+def warn_of_skips(skipped: Sequence[Mapping[str, Any]], count: int) -> None:
+    for skip in skipped[:SHOWN_SKIPS]:
+        warn(f"skipped row {skip['row']}: {skip['detail']}")
+    if count > SHOWN_SKIPS:
+        warn(f"skipped {count - SHOWN_SKIPS:,} more")

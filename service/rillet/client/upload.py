@@ -1,0 +1,147 @@
+"""Sends a file so that no row is learned twice, however often it is stopped and started.
+
+An upload is named after the file's first row, which stays the same when the file is fixed or
+grows. With each request the model stores a digest of all the rows up to there, and sending goes on
+from that point only if the file still has those rows. Sending a file anew starts another upload,
+whose name has the next number.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from rillet.client.clients import Client
+from rillet.client.files import File, in_turn, post_chunk, verbatim_fields
+from rillet.client.fingerprint import Fingerprint, rows_of_mark
+from rillet.client.replies import Skipped, Upload
+from rillet.client.tables import to_stream
+from rillet.errors import Conflict
+from rillet.events.files import Chunk
+from rillet.events.formats import ARROW
+
+LISTED_SKIPS = 100
+
+
+@dataclass
+class Tally:
+    """It is kept up to date while sending, so it also holds after a failure."""
+
+    earlier: int = 0
+    """Rows at the start of the file that were not sent now."""
+    rows: int = 0
+    learned: int = 0
+    deduplicated: int = 0
+    skipped_rows: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    """The first of the rows that were refused."""
+
+
+class FileChanged(Conflict):
+    def __init__(self, rows: int) -> None:
+        super().__init__(
+            f"the model has had {rows} rows of a file with the same first row,"
+            f" but this file's first {rows} rows are not those"
+        )
+        self.rows = rows
+
+
+def _rows(chunk: Chunk) -> Any:
+    if chunk.content_type == ARROW:
+        return pa.ipc.open_stream(chunk.data).read_all()
+    return chunk.data.split(b"\n")
+
+
+class _Reading:
+    """One pass over the file, with the digest of the rows that it has passed."""
+
+    def __init__(self, file: File, verbatim: frozenset[str]) -> None:
+        self.fingerprint = Fingerprint(verbatim)
+        self._chunks = file.chunks(verbatim)
+        head = Fingerprint(verbatim)
+        if first := next(self._chunks, None):
+            head.add(_rows(first)[:1])
+            self._chunks = chain([first], self._chunks)
+        self.first_row_mark = head.mark()
+
+    def skip_to(self, row: int) -> None:
+        while (wanted := row - self.fingerprint.rows) > 0 and (chunk := next(self._chunks, None)):
+            rows = _rows(chunk)
+            self.fingerprint.add(rows[:wanted])
+            if len(rest := rows[wanted:]):
+                data = to_stream(rest) if chunk.content_type == ARROW else b"\n".join(rest)
+                remainder = chunk._replace(data=data, rows=len(rest), first_row=row)
+                self._chunks = chain([remainder], self._chunks)
+
+    def marked_chunks(self) -> Iterator[tuple[Chunk, str]]:
+        for chunk in self._chunks:
+            self.fingerprint.add(_rows(chunk))
+            yield chunk, self.fingerprint.mark()
+
+
+class _Start(NamedTuple):
+    reading: _Reading
+    upload: str
+    offset: int
+
+
+def _find_start(client: Client, name: str, file: File, again: bool, skip_rows: int) -> _Start:
+    verbatim = verbatim_fields(client.model(name)["spec"])
+    reading = _Reading(file, verbatim)
+    earlier: dict[str, Upload] = {}
+    for number in count():
+        unused = f"{reading.first_row_mark}:{number}"
+        if not (cursor := client.upload(name, unused))["rows"]:
+            break
+        earlier[unused] = cursor
+    if again or not earlier or (skip_rows and not file.can_be_reread()):
+        return _Start(reading, unused, 0)
+    for upload, cursor in reversed(earlier.items()):
+        reading.skip_to(rows_of_mark(cursor["mark"]))
+        if reading.fingerprint.mark() == cursor["mark"]:
+            return _Start(reading, upload, cursor["rows"])
+        if not file.can_be_reread():
+            break
+        reading = _Reading(file, verbatim)
+    if skip_rows:
+        return _Start(reading, unused, 0)
+    raise FileChanged(rows_of_mark([*earlier.values()][-1]["mark"]))
+
+
+def send_file(
+    client: Client,
+    name: str,
+    file: File,
+    tally: Tally | None = None,
+    *,
+    again: bool = False,
+    skip_rows: int = 0,
+    on_chunk: Callable[[Chunk], object] = lambda chunk: None,
+) -> Tally:
+    """Sends the rows that the model has not had.
+
+    `again` sends them all. `skip_rows` leaves out the first rows, whatever they hold.
+    """
+    tally = tally or Tally()
+    reading, upload, offset = _find_start(client, name, file, again, skip_rows)
+    reading.skip_to(skip_rows)
+    tally.earlier = reading.fingerprint.rows
+
+    def post(marked: tuple[Chunk, str]) -> None:
+        chunk, mark = marked
+        place = {"upload": upload, "offset": offset + tally.rows, "mark": mark}
+        reply = post_chunk(client, name, "events", chunk, place)
+        if reply.get("duplicate") and client.upload(name, upload)["mark"] != mark:
+            raise Conflict("another process is sending this file, or one with the same first row")
+        skipped = reply.get("skipped", [])
+        tally.rows += chunk.rows
+        tally.learned += reply["learned"]
+        tally.deduplicated += reply.get("deduplicated", 0)
+        tally.skipped_rows += len(skipped)
+        tally.skipped += skipped[: LISTED_SKIPS - len(tally.skipped)]
+        on_chunk(chunk)
+
+    in_turn(reading.marked_chunks(), post)
+    return tally
