@@ -104,6 +104,8 @@ def _damaged(chance, data):
 
 def _event_body(chance, target):
     events = chance.sample(target.events, chance.randint(1, 4))
+    if chance.random() < 0.5:
+        events = [event | {"event_id": chance.randrange(20)} for event in events]
     content_type = chance.choice([shapes.JSON, shapes.JSON, NDJSON, shapes.CSV, shapes.ARROW])
     if content_type in (shapes.CSV, shapes.ARROW):
         flat = [{k: v for k, v in event.items() if not isinstance(v, list)} for event in events]

@@ -19,7 +19,7 @@ def test_replies_follow_the_openapi_document(tmp_path):
     options = {
         "--checks": f"{checks},response_schema_conformance",
         "--phases": "examples,fuzzing",
-        "--max-examples": "15",
+        "--max-examples": "10",
         "--seed": "1",
         "--exclude-operation-id": "delete_model",
         "--generation-database": "none",

@@ -26,6 +26,13 @@ def test_a_label_joins_its_event_once_on_any_server(api, second_api, create, lab
     assert counts(api, model) | {"pending": 0, "labelled": 1, "unknown": 2} == counts(api, model)
 
 
+def test_a_model_that_remembers_nothing_takes_labels_and_empty_requests(api, create):
+    model = create()
+    assert ok(api.post(f"{model}/labels", json={"event_id": 1, "y": 1}))["unknown"] == ["1"]
+    assert remember(api, model, []) == {"predictions": []}
+    assert ok(api.post(f"{model}/labels", json=[]))["learned"] == 0
+
+
 def test_concurrent_duplicate_labels_are_learned_once(api, second_api, create):
     model = create("regressor")
     remember(api, model, [{"event_id": number, "x": number} for number in range(40)])

@@ -60,7 +60,7 @@ def join_labels(model: Model, batch: Batch) -> Bools:
     pending.counts["unknown"] += batch.size - len(rows)
     if holds_labels(model):
         pending.hold(rows, labelled)
-    else:
+    elif len(rows):
         _learn(model, rows, labelled.labels or labelled.amounts["target"])
         pending.drop(rows)
     return joined
