@@ -17,6 +17,8 @@ WORTHWHILE_GAIN = 5e-4
 """A rival must save this share of the cost, so that clusters do not flit between equal answers."""
 CANDIDATES = 4
 """Points drawn for each new centre, of which the best is kept."""
+MAX_SAMPLE = 8192
+"""Rows of eigenvectors from which centres are found."""
 
 
 class Partition(NamedTuple):
@@ -155,6 +157,16 @@ class Search:
 
 def _better(holder: Partition, rival: Partition) -> Partition:
     return rival if rival.cost < (1 - WORTHWHILE_GAIN) * holder.cost else holder
+
+
+def embedded_labels(points: F64, weights: F64, labels: I64, random: np.random.Generator) -> I64:
+    """Clusters the rows of k eigenvectors into k, starting from `labels`."""
+    k = points.shape[1]
+    sample = np.sort(random.permutation(len(points))[:MAX_SAMPLE])
+    search = Search(points[sample], weights[sample], random)
+    centres = search.best(k, labels[sample], restarts=1, breaths=1).centres
+    nearest: I64 = (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+    return nearest
 
 
 def lasting_numbers(labels: I64, previous: I64, weights: F64, k: int) -> I64:

@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.schema import source_field
-from rillet.kernels import F64, Array, Bools
+from rillet.kernels import F64, Array, Bools, tight_kernel
 from rillet.learners.slots import Slots
 
 SPARSE_DENSITY = 0.25
 """Where events hold under this share of the number fields, an absent number is 0, not unknown."""
 MIN_VARIANCE = 1e-100
 """A field that varies less is constant. With the bound on values, keeps scaled ones finite."""
+MIN_CATEGORY_VARIANCE = 0.01
+"""Keeps the rare exceptions in a category field from outweighing all other fields."""
+ROUNDING = 1e-12
 
 
 class Scaling(NamedTuple):
@@ -28,10 +31,20 @@ class Scaling(NamedTuple):
         return Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.bool_))
 
 
+@tight_kernel
+def scaled(scaling: Scaling, slot: int, value: float) -> float:
+    return (value - scaling.shifts[slot]) * scaling.factors[slot]  # type: ignore[no-any-return]
+
+
 def ratio(above: Array, below: Array | float) -> F64:
     """Division that gives 0 where there is nothing to divide by."""
     quotient: F64 = above / np.where(below > 0, below, np.inf)
     return quotient
+
+
+def excess(total: Array | float, part: Array) -> F64:
+    """A difference of sums that gives 0 where it is only their rounding errors."""
+    return np.where(total - part > ROUNDING * total, total - part, 0.0)
 
 
 class Moments(NamedTuple):
@@ -46,8 +59,8 @@ class Moments(NamedTuple):
     def scatter(self, origins: F64, absent_is_zero: Bools) -> F64:
         """Each slot's sum of squares about its mean."""
         offsets = ratio(self.sums, self.held)
-        about_mean = np.maximum(self.squares - self.sums * offsets, 0)
-        absent = np.maximum(self.weight - self.held, 0) * absent_is_zero
+        about_mean = excess(self.squares, self.sums * offsets)
+        absent = excess(self.weight, self.held) * absent_is_zero
         scatter: F64 = about_mean + (origins + offsets) ** 2 * (self.held / self.weight * absent)
         return scatter
 
@@ -72,5 +85,6 @@ def fit_scaling(slots: Slots, fields: list[str], moments: Moments, scale: bool) 
         names = (source_field(fields[column]) for column in columns.tolist())
         groups = np.array([sources.setdefault(name, len(sources)) for name in names], np.int64)
         variances = np.bincount(groups, variances)[groups]
+        variances = np.where(is_number, variances, np.maximum(variances, MIN_CATEGORY_VARIANCE))
         factors = np.where(variances > MIN_VARIANCE, variances, 1.0) ** -0.5
     return Scaling(np.where(absent_is_zero, 0.0, means), factors, absent_is_zero)

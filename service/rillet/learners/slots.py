@@ -167,6 +167,16 @@ def _fill(
     return len(rows.weights)
 
 
+def stop_after(weights: F64, first: int, events: int) -> int:
+    """The row by which so many more events have been learned, or else the end."""
+    stop = first
+    while events and stop < len(weights):
+        span = weights[stop : stop + events]
+        events -= int(np.count_nonzero(span))
+        stop += len(span)
+    return stop
+
+
 class Slots(Stateful):
     """Slots are numbered as they first occur. Once `limit` exist, what is new is left out."""
 

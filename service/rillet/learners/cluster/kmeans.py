@@ -27,12 +27,15 @@ class KMeans(MicroClusterer[ClustererSpec]):
 
     min_capacity = 256
     capacity_per_cluster = 12
-    solve_growth = 1 / 8
+    min_fading_gap = 16
 
     def is_slow(self, rows: int) -> bool:
         """Any event can bring a solve forward, so only the size of the solve matters."""
         capacity = len(self.micro.weights)
         return capacity * max(self.slots.table.size * self.spec.k, capacity) > QUICK_WORK
+
+    def _solve_growth(self, events: int) -> float:
+        return 1 / 8
 
     def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
         search = Search(points, sums.weights, random)

@@ -11,10 +11,19 @@ from rillet.learners.base import Json, Outputs
 from rillet.learners.cluster import stream
 from rillet.learners.cluster.base import NOT_READY, Clusterer
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import DUE, EVENTS, SIZE, Places, Progress, Sums, absorb
+from rillet.learners.cluster.stream import (
+    DUE,
+    EVENTS,
+    SIZE,
+    Answers,
+    Places,
+    Progress,
+    Sums,
+    absorb,
+)
 from rillet.learners.cluster.ward import ward_groups
 from rillet.learners.partition import lasting_numbers
-from rillet.learners.scaling import MIN_VARIANCE, Moments, Scaling, fit_scaling, ratio
+from rillet.learners.scaling import MIN_VARIANCE, Moments, Scaling, excess, fit_scaling, ratio
 from rillet.learners.slots import MAX_SLOTS, Rows, Slots
 from rillet.learners.state import grown, roomy
 
@@ -49,8 +58,8 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     min_capacity: ClassVar[int]
     capacity_per_cluster: ClassVar[int]
-    solve_growth: ClassVar[float]
-    """A solve falls each time the stream has grown by this share."""
+    min_fading_gap: ClassVar[int]
+    """However short the half-life, it alone sets off no more than one solve in so many events."""
 
     def __init__(self, spec: MicroSpec) -> None:
         super().__init__(spec)
@@ -64,6 +73,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
         nowhere = np.zeros((0, 0)), self.scaling.absent_is_zero
         self.anchors = Places.of(*nowhere, capacity, np.float32)
         self.prototypes = Places.of(*nowhere, 0, np.float64)
+        """Followed by the mean of all events."""
         self.prototype_labels = np.zeros(0, np.int64)
         self.progress = Progress(np.array([0, 0, 1]), np.zeros(stream.TOLERANCE + 1))
         self.progress.levels[stream.BOOST] = 1
@@ -72,6 +82,10 @@ class MicroClusterer(Clusterer[MicroSpec]):
     @abstractmethod
     def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
         """A label below k for each micro-cluster."""
+
+    @abstractmethod
+    def _solve_growth(self, events: int) -> float:
+        """The share by which the stream grows before the next solve."""
 
     def _prototypes(self, sums: Sums) -> Sums:
         return sums
@@ -94,23 +108,16 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     def _absorb(self, rows: Rows, fields: list[str]) -> Outputs:
         size, capacity = len(rows.weights), len(self.micro.weights)
-        clusters, distances = np.full(size, NOT_READY), np.empty(size)
+        answers = Answers(np.full(size, NOT_READY), np.empty(size), np.full(size, np.nan))
         scratch = np.zeros(capacity, np.float32), np.empty(capacity)
         row = 0
         while row < size:
-            first = row
             places = self.anchors, self.prototypes, self.prototype_labels
-            frame = self.scaling, self.slots.by_slot.origins
-            answers = clusters, distances
-            row = absorb(self.micro, *places, *frame, self.progress, rows, row, *answers, *scratch)
-            distances[first:row] *= self.unit
+            frame = self.scaling, self.slots.by_slot.origins, self.unit
+            row = absorb(self.micro, *places, *frame, self.progress, rows, row, answers, *scratch)
             if self.progress.counts[EVENTS] == self.progress.counts[DUE]:
                 self._solve(fields, int(rows.widths[row - 1]))
-        return {"cluster": clusters, "distance": distances}
-
-    def _may_solve(self, rows: int) -> bool:
-        size, events, due = self.progress.counts.tolist()
-        return bool(events + rows >= due or size + rows >= len(self.micro.weights))
+        return answers._asdict()
 
     def _remembered_events(self) -> float:
         return min(float(self.progress.counts[EVENTS]), self.spec.half_life or np.inf)
@@ -140,9 +147,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
         _, factors, absent_is_zero = self.scaling
         origins = self.slots.by_slot.origins[: len(factors)]
         offsets = ratio(sums.sums, sums.held)
-        within = np.maximum(sums.squares - (sums.sums * offsets).sum(axis=0), 0)
+        within = excess(sums.squares, (sums.sums * offsets).sum(axis=0))
         if absent_is_zero.any():
-            absent = np.maximum(1 - sums.held / sums.weights[:, None], 0)
+            absent = excess(1.0, sums.held / sums.weights[:, None])
             within += absent_is_zero * ((origins + offsets) ** 2 * absent * sums.held).sum(axis=0)
         return float((within * factors * factors).sum())
 
@@ -163,11 +170,14 @@ class MicroClusterer(Clusterer[MicroSpec]):
         prototypes, absent_is_zero = self._prototypes(sums), self.scaling.absent_is_zero
         self.anchors = Places.of(points, absent_is_zero, capacity, np.float32)
         self.prototype_labels = prototypes.labels
-        count = len(prototypes.labels)
-        self.prototypes = Places.of(self._points(prototypes), absent_is_zero, count, np.float64)
+        everything = pooled(sums, np.zeros(len(points), np.int64), 1)
+        positions = np.concatenate([self._points(prototypes), self._points(everything)])
+        self.prototypes = Places.of(positions, absent_is_zero, len(positions), np.float64)
 
-        fading_gap = (self.spec.half_life or np.inf) / SOLVES_PER_HALF_LIFE
-        gap = int(min(self.solve_growth * events, fading_gap, MAX_SOLVE_GAP))
+        fading_gap = max(
+            (self.spec.half_life or np.inf) / SOLVES_PER_HALF_LIFE, self.min_fading_gap
+        )
+        gap = int(min(self._solve_growth(events) * events, fading_gap, MAX_SOLVE_GAP))
         self.progress.counts[[SIZE, DUE]] = len(points), events + max(gap, 1)
         levels = self.progress.levels
         levels[[stream.BOOST, stream.DEBT, stream.SURPRISE]] = 1, 0, 0

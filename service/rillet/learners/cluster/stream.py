@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F32, F64, I64, Array, Bools, tight_kernel
-from rillet.learners.scaling import Scaling
+from rillet.learners.scaling import Scaling, scaled
 from rillet.learners.slots import Rows
 
 MAX_COORDINATE = 1e15
@@ -41,6 +41,13 @@ class Sums(NamedTuple):
     """For each slot, over all micro-clusters."""
 
 
+class Answers(NamedTuple):
+    cluster: I64
+    distance: F64
+    baseline_distance: F64
+    """To the mean of all events."""
+
+
 class Places(NamedTuple):
     """Scaled positions that stand still between solves."""
 
@@ -59,15 +66,14 @@ class Places(NamedTuple):
 
 @tight_kernel
 def _coordinate(scaling: Scaling, slot: int, value: float) -> float:
-    scaled: float = (value - scaling.shifts[slot]) * scaling.factors[slot]
-    return min(max(scaled, -MAX_COORDINATE), MAX_COORDINATE)
+    return min(max(scaled(scaling, slot, value), -MAX_COORDINATE), MAX_COORDINATE)
 
 
 @tight_kernel
-def _nearest(
+def _measure(
     places: Places, count: int, scaling: Scaling, rows: Rows, row: int, distances: Array
-) -> tuple[int, float]:
-    """The nearest position and its squared distance. Unknown numbers do not count."""
+) -> None:
+    """Squared distances to the first positions. Unknown numbers do not count."""
     for place in range(count):
         distances[place] = places.sparse_squares[place]
     for at in range(rows.starts[row], rows.starts[row + 1]):
@@ -83,6 +89,10 @@ def _nearest(
             for place in range(count):
                 gap = value - coordinates[place]
                 distances[place] += gap * gap
+
+
+@tight_kernel
+def _nearest(distances: Array, count: int) -> tuple[int, float]:
     nearest, lowest = 0, distances[0]
     for place in range(1, count):
         if distances[place] < lowest:
@@ -108,28 +118,32 @@ def absorb(
     prototype_labels: I64,
     scaling: Scaling,
     origins: F64,
+    unit: float,
     progress: Progress,
     rows: Rows,
     first: int,
-    clusters: I64,
-    distances: F64,
+    answers: Answers,
     anchor_scratch: F32,
     prototype_scratch: F64,
 ) -> int:
     """Answers rows and learns those with weight, until a solve is due. Returns the next row."""
     counts, levels = progress
+    clusters, distances, baseline_distances = answers
     for row in range(first, len(clusters)):
         distance = 0.0
         if len(prototype_labels):
             count = len(prototype_labels)
-            nearest, distance = _nearest(prototypes, count, scaling, rows, row, prototype_scratch)
+            _measure(prototypes, count + 1, scaling, rows, row, prototype_scratch)
+            nearest, distance = _nearest(prototype_scratch, count)
+            baseline_distances[row] = unit * np.sqrt(max(prototype_scratch[count], 0.0))
             clusters[row] = prototype_labels[nearest]
-        distances[row] = np.sqrt(distance)
+        distances[row] = unit * np.sqrt(distance)
         if rows.weights[row] == 0:
             continue
         levels[BOOST] *= levels[GROWTH]
         weight = rows.weights[row] * levels[BOOST]
-        micro, gap = _nearest(anchors, counts[SIZE], scaling, rows, row, anchor_scratch)
+        _measure(anchors, counts[SIZE], scaling, rows, row, anchor_scratch)
+        micro, gap = _nearest(anchor_scratch, counts[SIZE])
         is_apart = gap > ROUNDING * anchors.sparse_squares[micro]
         levels[DEBT] += weight * gap
         if counts[SIZE] == 0 or (is_apart and levels[DEBT] > levels[PRICE]):

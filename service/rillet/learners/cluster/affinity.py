@@ -1,0 +1,117 @@
+"""Clusterers that link nearby micro-clusters with a Gaussian kernel, and cut the weak links.
+
+Each point's bandwidth follows the distance to its neighbours (Zelnik-Manor and Perona, 2004). Of
+several multiples of it, the one is kept that leaves the widest gap after the k-th eigenvalue.
+"""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+import scipy.linalg
+from pydantic import Field
+
+from rillet.kernels import F64, I64
+from rillet.learners.cluster.micro import MicroClusterer
+from rillet.learners.cluster.spec import ClustererSpec
+from rillet.learners.cluster.stream import Sums
+from rillet.learners.cluster.ward import squared_distances
+from rillet.learners.partition import embedded_labels
+
+NEIGHBOUR = 7
+"""The neighbour whose distance sets a point's bandwidth."""
+SQUARED_BANDWIDTHS = (0.45, 0.16, 0.06)
+"""As multiples of the product of two points' distances to that neighbour."""
+BACKGROUND = 1e-7
+"""Every pair is linked by this share of the mean affinity, so that no eigenvalue is mere noise."""
+MAX_EXPONENT = 100.0
+"""Keeps affinities clear of subnormal numbers, which are slow."""
+MIN_WEIGHT = 1e-3
+"""Of the mean. Faded micro-clusters would otherwise make the eigenproblem ill-conditioned."""
+MIN_SQUARED_DISTANCE = 1e-14
+
+
+class AffinitySpec(ClustererSpec):
+    bandwidth: float | None = Field(
+        None,
+        ge=1e-50,
+        le=1e50,
+        description="The kernel's standard deviation, in the unit of `distance`; chosen if absent.",
+    )
+
+
+AnyAffinitySpec = TypeVar("AnyAffinitySpec", bound=AffinitySpec)
+
+
+class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
+    min_capacity = 512
+    capacity_per_cluster = 4
+    min_fading_gap = 64
+
+    def _masses(self, links: F64, weights: F64) -> F64:
+        """What clusters are measured by."""
+        degrees: F64 = links.sum(axis=1)
+        return degrees
+
+    def _polished(self, links: F64, masses: F64, labels: I64) -> I64:
+        return labels
+
+    def is_slow(self, rows: int) -> bool:
+        size, events, due = self.progress.counts.tolist()
+        return bool(events + rows >= due or size + rows >= len(self.micro.weights))
+
+    def _solve_growth(self, events: int) -> float:
+        # While points are few, a handful missing can break a thin shape in two.
+        return 1 / 32 if events < self.min_capacity else 1 / 8
+
+    def _exponents(self, points: F64) -> Iterator[F64]:
+        distances = squared_distances(points)
+        if self.spec.bandwidth:
+            yield distances * (self.unit / self.spec.bandwidth) ** 2 / 2
+            return
+        rank = min(NEIGHBOUR, len(points) - 1)
+        reach = np.sqrt(np.partition(distances, rank)[:, rank] + MIN_SQUARED_DISTANCE)
+        distances /= np.outer(reach, reach)
+        for squared_bandwidth in SQUARED_BANDWIDTHS:
+            yield distances / squared_bandwidth
+
+    def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
+        k = self.spec.k
+        if len(points) <= k or k == 1:
+            return np.arange(len(points)) % k
+        weights = np.maximum(sums.weights / sums.weights.mean(), MIN_WEIGHT)
+        cuts = []
+        for exponents in self._exponents(points):
+            links = _links(exponents, weights)
+            masses = self._masses(links, weights)
+            values, vectors = _lowest_modes(links, masses, k + 1)
+            rows = vectors[:, :k] / np.sqrt(masses)[:, None]
+            labels = embedded_labels(rows, masses, sums.labels, random)
+            gap = np.log(max(values[k] / max(values[k - 1], BACKGROUND), 1))
+            cuts.append((gap * _evenness(labels, weights, k) ** 2, links, masses, labels))
+        _, links, masses, labels = max(cuts, key=lambda cut: cut[0])
+        return self._polished(links, masses, labels)
+
+
+def _links(exponents: F64, weights: F64) -> F64:
+    """The kernel, added up over the pairs of events in two micro-clusters."""
+    links: F64 = np.exp(-np.minimum(exponents, MAX_EXPONENT))
+    np.fill_diagonal(links, 0)
+    links /= links.sum(axis=1).mean()
+    links += BACKGROUND / len(links)
+    np.fill_diagonal(links, 0)
+    links *= np.outer(weights, weights)
+    return links
+
+
+def _lowest_modes(links: F64, masses: F64, count: int) -> tuple[F64, F64]:
+    laplacian = np.diag(links.sum(axis=1)) - links
+    laplacian /= np.outer(np.sqrt(masses), np.sqrt(masses))
+    modes: tuple[F64, F64] = scipy.linalg.eigh(laplacian, subset_by_index=(0, count - 1))
+    return modes
+
+
+def _evenness(labels: I64, weights: F64, k: int) -> float:
+    """1 for clusters of one size. A narrow kernel gets a wide gap by cutting off stray points."""
+    shares = np.bincount(labels, weights) / weights.sum()
+    return float(1 / np.prod(shares**shares) / k)

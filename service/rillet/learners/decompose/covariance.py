@@ -1,0 +1,87 @@
+"""Exact second moments of narrow data. They are plain sums, whatever values were missing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.kernels import F64, Bools, tight_kernel
+from rillet.learners.scaling import Moments, ratio
+from rillet.learners.slots import Rows
+from rillet.learners.state import Stateful, grown, roomy
+
+
+class PairSums(NamedTuple):
+    """Weighted sums over events, of values less their slot's origin."""
+
+    products: F64
+    """Of the values of slots i and j, for j <= i."""
+    values: F64
+    """Of the value of slot i, where slot j was held too."""
+    weights: F64
+    """Of the events that held both slots."""
+    whole_values: F64
+    """Events that hold just the slots up to j, the usual case, count here instead of in `values`:
+    at [j, i], and their weight in `whole_weights[j]`."""
+    whole_weights: F64
+
+
+@tight_kernel
+def _add(sums: PairSums, origins: F64, rows: Rows, first: int, stop: int, offsets: F64) -> None:
+    for row in range(first, stop):
+        weight, start, end = rows.weights[row], rows.starts[row], rows.starts[row + 1]
+        if weight == 0 or start == end:
+            continue
+        highest = 0
+        for at in range(start, end):
+            slot = rows.slots[at]
+            offsets[slot] = rows.values[at] - origins[slot]
+            highest = max(highest, slot)
+        if highest + 1 == end - start:
+            sums.whole_weights[highest] += weight
+            for i in range(highest + 1):
+                weighted, products = weight * offsets[i], sums.products[i]
+                sums.whole_values[highest, i] += weighted
+                for j in range(i + 1):
+                    products[j] += weighted * offsets[j]
+            continue
+        for at in range(start, end):
+            i = rows.slots[at]
+            weighted = weight * offsets[i]
+            for other in range(start, end):
+                j = rows.slots[other]
+                sums.products[i, j] += weighted * offsets[j] * (j <= i)
+                sums.values[i, j] += weighted
+                sums.weights[i, j] += weight
+
+
+class Covariance(Stateful):
+    def __init__(self) -> None:
+        table = np.zeros((0, 0))
+        self.sums = PairSums(table, table, table, table, np.zeros(0))
+
+    def add(self, rows: Rows, first: int, stop: int, origins: F64) -> None:
+        width = int(rows.widths[stop - 1])
+        if width > len(self.sums.products):
+            room = roomy(width)
+            self.sums = PairSums._make(grown(a, *[room] * a.ndim) for a in self.sums)
+        _add(self.sums, origins, rows, first, stop, np.empty(width))
+
+    def scatter(self, moments: Moments, origins: F64, absent_is_zero: Bools) -> F64:
+        """Sums of products about the mean, where an unknown number counts as the mean."""
+        width = len(moments.held)
+        products, values, weights, whole_values = (a[:width, :width] for a in self.sums[:4])
+        slots = np.arange(width)
+        values = values + _from_here_on(whole_values).T
+        whole_weights = _from_here_on(self.sums.whole_weights[:width])
+        weights = weights + whole_weights[np.maximum.outer(slots, slots)]
+        # What to add to a held value for it to be measured from what an absent one counts as.
+        lifts = np.where(absent_is_zero, origins, -ratio(moments.sums, moments.held))
+        totals = moments.sums + lifts * moments.held
+        mixed = values * lifts
+        scatter: F64 = products + np.tril(products, -1).T + mixed + mixed.T
+        scatter += weights * np.outer(lifts, lifts) - np.outer(totals, totals / moments.weight)
+        return scatter
+
+
+def _from_here_on(array: F64) -> F64:
+    return array[::-1].cumsum(axis=0)[::-1]

@@ -1,0 +1,113 @@
+"""The leading part of a wide covariance matrix, in memory that grows with the width only.
+
+Between solves, events are multiplied into fixed probes: the directions found so far and a few
+random ones. A solve rebuilds a low-rank matrix from those products by the Nystrom method (Tropp,
+Yurtsever, Udell and Cevher, 2017), which is one step of subspace iteration.
+"""
+
+import numpy as np
+
+from rillet.kernels import F64, tight_kernel
+from rillet.learners.scaling import Scaling, ratio
+from rillet.learners.slots import Rows
+from rillet.learners.state import Stateful, grown, roomy
+
+RANDOM_PROBES = 16
+NEGLIGIBLE = 1e-10
+"""Directions with under this share of the largest variance are rounding errors."""
+
+
+@tight_kernel
+def _add(
+    probes: F64,
+    shifts: F64,
+    products: F64,
+    totals: F64,
+    rows: Rows,
+    first: int,
+    stop: int,
+    readings: F64,
+) -> None:
+    for row in range(first, stop):
+        if rows.weights[row] == 0:
+            continue
+        for probe in range(len(readings)):
+            readings[probe] = 0
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            slot = rows.slots[at]
+            value, along = rows.values[at] - shifts[slot], probes[slot]
+            for probe in range(len(readings)):
+                readings[probe] += value * along[probe]
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            slot = rows.slots[at]
+            weighted, sums = rows.weights[row] * (rows.values[at] - shifts[slot]), products[slot]
+            totals[slot] += weighted
+            for probe in range(len(readings)):
+                sums[probe] += weighted * readings[probe]
+
+
+def _leading(matrix: F64) -> tuple[F64, F64]:
+    values, vectors = np.linalg.eigh(matrix)
+    kept = np.flatnonzero(values > NEGLIGIBLE * values.max(initial=0))[::-1]
+    return values[kept], vectors[:, kept]
+
+
+class Sketch(Stateful):
+    """Everything is in the user's units, so that the scaling can change at each solve."""
+
+    def __init__(self) -> None:
+        self.root = np.zeros((0, 0))
+        """Times its transpose, the scatter of the events up to the last solve."""
+        self.root_weight = 0.0
+        self.root_means = np.zeros(0)
+        """Their mean, less `shifts`."""
+        self.shifts = np.zeros(0)
+        self.probes = np.zeros((0, 0))
+        self.products = np.zeros((0, 0))
+        self.totals = np.zeros(0)
+        """Like `products`, over the events since the last solve."""
+
+    def add(self, rows: Rows, first: int, stop: int, origins: F64, is_sparse: bool) -> None:
+        known, width = len(self.shifts), int(rows.widths[stop - 1])
+        if width > known:
+            fresh = np.zeros(width - known) if is_sparse else origins[known:width]
+            self.shifts = np.concatenate([self.shifts, fresh])
+            self.probes, self.products, self.totals = (
+                grown(array, roomy(width)) for array in (self.probes, self.products, self.totals)
+            )
+        readings = np.empty(self.probes.shape[1])
+        _add(self.probes, self.shifts, self.products, self.totals, rows, first, stop, readings)
+
+    def axes(self, weight: float, factors: F64) -> tuple[F64, F64]:
+        """The scaled scatter's leading eigenvalues, and its eigenvectors as columns."""
+        width = len(factors)
+        probes, totals = self.probes[:width], self.totals[:width]
+        root, means = grown(self.root, width), grown(self.root_means, width)
+        overall = totals + self.root_weight * means
+        products = self.products[:width] + root @ (root.T @ probes)
+        products += np.outer(self.root_weight * means, means @ probes)
+        products -= np.outer(overall / weight, overall @ probes)
+        values, vectors = _leading(probes.T @ products)
+        root = (products * factors[:, None]) @ (vectors / np.sqrt(values))
+        values, vectors = _leading(root.T @ root)
+        return values, root @ (vectors / np.sqrt(values))
+
+    def restart(
+        self,
+        values: F64,
+        axes: F64,
+        weight: float,
+        means: F64,
+        scaling: Scaling,
+        random: np.random.Generator,
+    ) -> None:
+        """Takes the scaled scatter so far, and the mean of the scaled events."""
+        factors = scaling.factors[:, None]
+        self.root = axes * np.sqrt(values) / factors
+        self.root_weight, self.root_means = weight, means / scaling.factors
+        self.shifts = scaling.shifts.copy()
+        explorers = random.standard_normal((len(axes), RANDOM_PROBES))
+        explorers -= axes @ (axes.T @ explorers)
+        explorers = ratio(explorers, np.linalg.norm(explorers, axis=0))
+        self.probes = np.ascontiguousarray(np.hstack([axes, explorers]) * factors)
+        self.products, self.totals = np.zeros(self.probes.shape), np.zeros(len(axes))

@@ -1,0 +1,60 @@
+"""The lowest eigenvectors of a graph's Laplacian, in a bounded number of sparse products.
+
+This is Chebyshev-filtered subspace iteration (Zhou, Saad, Tiago and Chelikowsky, 2006). Unlike
+Lanczos's method it takes a whole block as its start, and finds repeated eigenvalues.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from rillet.kernels import F64, I64
+
+SPARE_VECTORS = 6
+DEGREE = 8
+"""Sparse products in each round."""
+MAX_ROUNDS = 6
+SETTLED_FALL = 0.01
+"""Rounds stop once no wanted eigenvalue falls by this share of the span of the block's."""
+START_NOISE = 0.05
+MIN_DAMPED_SPAN = 0.25
+"""Of the spectrum. Bounds the filter's gain, so that single precision keeps every vector."""
+
+
+def lowest_modes(
+    graph: Any, diagonal: F64, masses: F64, labels: I64, k: int, random: np.random.Generator
+) -> F64:
+    """Solves (diagonal - graph) v = value * masses * v, starting from the present communities."""
+    size, roots = len(masses), np.sqrt(masses)
+    weighing = scipy.sparse.diags_array(1 / roots)
+    laplacian = (weighing @ (scipy.sparse.diags_array(diagonal) - graph) @ weighing).tocsr()
+    laplacian = laplacian.astype(np.float32)
+    highest = float(((diagonal + graph.sum(axis=1)) / masses).max())
+
+    block = START_NOISE * random.standard_normal((size, min(k + SPARE_VECTORS, size)), np.float32)
+    block[np.arange(size), labels] += 1
+    values, block = _ritz_pairs(laplacian, block * roots[:, None].astype(np.float32))
+    for _ in range(MAX_ROUNDS):
+        lowest_damped = min(float(values[-1]), (1 - MIN_DAMPED_SPAN) * highest)
+        before = values
+        values, block = _ritz_pairs(laplacian, _filtered(laplacian, block, lowest_damped, highest))
+        if (before - values)[:k].max() <= SETTLED_FALL * (values[-1] - values[0]):
+            break
+    return block[:, :k].astype(np.float64)
+
+
+def _ritz_pairs(laplacian: Any, block: Any) -> tuple[Any, Any]:
+    basis = np.ascontiguousarray(scipy.linalg.qr(block, mode="economic", check_finite=False)[0])
+    values, rotation = np.linalg.eigh(basis.T @ (laplacian @ basis))
+    return values, basis @ rotation
+
+
+def _filtered(laplacian: Any, block: Any, low: float, high: float) -> Any:
+    """Damps the eigenvalues from `low` to `high`, and raises those below."""
+    middle, reach = (high + low) / 2, (high - low) / 2
+    previous, block = block, (laplacian @ block - middle * block) / reach
+    for _ in range(DEGREE - 1):
+        previous, block = block, (laplacian @ block - middle * block) * (2 / reach) - previous
+    return block
