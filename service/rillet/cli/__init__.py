@@ -9,6 +9,7 @@ from rillet.cli import answers, evaluate, forgetting, models, rows, send, serve,
 from rillet.cli.failures import Commands
 
 app = typer.Typer(
+    name="rillet",
     cls=Commands,
     help="Rillet learns from a stream of events, and answers with what it has learned so far.",
     no_args_is_help=True,

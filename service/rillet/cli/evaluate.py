@@ -1,8 +1,9 @@
 """Compares specs on a file, in models that last only as long as the command."""
 
 import shutil
+import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
@@ -40,7 +41,10 @@ def _spooled(stack: ExitStack, path: str) -> str:
     if path != "-" and Path(path).is_file():
         return path
     copy = Path(stack.enter_context(TemporaryDirectory())) / Path(path).name
-    with typer.open_file(path, "rb") as source, copy.open("wb") as spool:
+    with (
+        nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as source,
+        copy.open("wb") as spool,
+    ):
         shutil.copyfileobj(source, spool)
     return str(copy)
 

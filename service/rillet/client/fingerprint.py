@@ -34,7 +34,7 @@ class _Column:
             given = texts.drop_null()
             _, offsets, data = given.buffers()
             starts = np.frombuffer(offsets, np.int64)[given.offset :][: len(given) + 1]
-            self.places.update(np.column_stack([rows + self.size, np.diff(starts)]))
+            self.places.update(np.column_stack([rows + self.size, np.diff(starts)]).data)
             self.texts.update(memoryview(data or b"")[starts[0] : starts[-1]])
 
     def digest(self) -> bytes:

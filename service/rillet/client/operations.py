@@ -55,7 +55,7 @@ class Operations(RowOperations):
 
     @Operation
     def create(
-        self, name: str, kind_or_spec: str | Mapping[str, Any] | None = None, **keys: Any
+        self, /, name: str, kind_or_spec: str | Mapping[str, Any] | None = None, **keys: Any
     ) -> Steps[Model]:
         """Creates a model, unless it exists with this spec. With another, raises Conflict."""
         spec = {"kind": kind_or_spec} if isinstance(kind_or_spec, str) else kind_or_spec or {}
@@ -156,7 +156,7 @@ class Operations(RowOperations):
 
     @Operation
     def add_challenger(
-        self, name: str, challenger: str, spec: Mapping[str, Any] | None = None, **keys: Any
+        self, /, name: str, challenger: str, spec: Mapping[str, Any] | None = None, **keys: Any
     ) -> Steps[Challenger]:
         """Adds a second spec that learns from the same events and is scored beside the model."""
         path = model_path(name, "challengers", challenger)

@@ -51,7 +51,7 @@ def add_reply(total: Json, reply: Json) -> None:
 
 def _locate(failure: BaseException, rows_before: int, total: Json) -> None:
     """Makes the failure of one part speak of the whole input."""
-    learned = total.get("learned", total.get("upserted", 0))
+    learned = total.get("learned", 0) + total.get("upserted", 0)
     note = f"the first {rows_before} rows were sent before this, and {learned} learned"
     if isinstance(failure, RilletError):
         failure.learned = learned
@@ -71,9 +71,7 @@ class PredictOptions(TypedDict, total=False):
 
 class _Predict(Protocol[One, Many]):
     @overload
-    def __call__(  # type: ignore[overload-overlap]
-        self, name: str, events: Event, **options: Unpack[PredictOptions]
-    ) -> One: ...
+    def __call__(self, name: str, events: Event, **options: Unpack[PredictOptions]) -> One: ...
     @overload
     def __call__(self, name: str, events: Events, **options: Unpack[PredictOptions]) -> Many: ...
 

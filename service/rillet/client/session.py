@@ -3,6 +3,7 @@
 import functools
 import os
 import random
+import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -85,7 +86,9 @@ def content_of(response: httpx.Response) -> Any:
     except msgspec.MsgspecError:
         raise RilletError(f"{response.url.host} does not answer as Rillet does") from None
     if "rillet-stale" in response.headers:
-        content["stale"] = True
+        # Callers get these lists without the object around them.
+        for answer in filter(None, content.get("predictions", content.get("models", [content]))):
+            answer["stale"] = True
     return content
 
 
@@ -115,6 +118,9 @@ class Session:
             # A proxy from the environment would look for the service on its own machine.
             host = f"[{address.host}]" if ":" in address.host else address.host
             http_options.setdefault("mounts", {f"all://{host}": None})
+        if address.scheme == "http":
+            # Loading the root certificates would take longer than most commands do.
+            http_options.setdefault("verify", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         self._headers = dict(httpx.Headers(http_options.pop("headers", None)))
         if key := (api_key or os.environ.get("RILLET_API_KEY", "")).strip():
             if not (key.isascii() and key.isprintable()):

@@ -61,7 +61,7 @@ class Writer:
         atexit.register(self.close)
 
     def add(self, event: Event) -> None:
-        """Waits while the buffer is full. If it raises, this event was not taken."""
+        """Waits while the buffer is full. Undelivered is about earlier events, not this one."""
         if not is_one_event(event):
             raise Invalid(f"a writer takes one dict at a time; received a {type(event).__name__}")
         line = to_json(event)
@@ -69,11 +69,11 @@ class Writer:
             self._changed.wait_for(lambda: len(self._lines) < self._max_buffered or self._closed)
             if self._closed or not self._thread.is_alive():
                 raise RuntimeError("the writer is closed, or was made by another process")
-            self._raise_failures()
             self._lines.append(line)
             self._added += 1
             if len(self._lines) in (1, self._batch_rows):
                 self._changed.notify_all()
+            self._raise_failures()
 
     def flush(self) -> None:
         """Returns once every event added so far is learned, or raises Undelivered."""

@@ -1,0 +1,103 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from rillet.cli.failures import BAD_INPUT, CONFLICT, NOT_FOUND
+
+
+def test_send_ends_with_the_fields_and_the_quality(rillet, model, table):
+    lines = [line.split() for line in rillet("send", model, table).stdout.splitlines()]
+    assert lines[0][:3] == ["Learned", "200", "rows"]
+    assert ["x", "number", "0", "17"] in lines
+    assert ["measure", "overall", "baseline", "recent", "recent", "baseline"] in lines
+
+
+def test_a_repeat_is_announced(rillet, model, table):
+    rillet("send", model, table)
+    assert "all 200 rows already" in rillet("send", model, "-", input=table.read_bytes()).stderr
+    assert rillet.json("send", model, table, "--again")["events"] == 400
+
+
+def test_a_stop_says_where_and_how_to_go_on(rillet, model, table):
+    clean = table.read_text()
+    table.write_text(clean.replace("120;1,5;0", "120;1,5;"))
+    stopped = rillet("send", model, table, "--rows-per-request", 50, "--json", code=BAD_INPUT)
+    assert "error: row 121: " in stopped.stderr
+    assert "Learned 100 rows." in stopped.stderr
+    assert json.loads(stopped.stdout)["learned"] == 100
+    skipping = rillet("send", model, table, env={"RILLET_ON_ERROR": "skip"})
+    assert "Learned 99 rows" in skipping.stdout
+    assert "skipped row 121" in skipping.stderr
+    table.write_text(clean)
+    assert "--skip-rows 200" in rillet("send", model, table, code=CONFLICT).stderr
+
+
+def test_predict_prints_a_line_for_each_row(rillet, model, table):
+    rillet("send", model, table)
+    printed = rillet("predict", model, table, "--rows-per-request", 64).stdout
+    answers = [json.loads(line) for line in printed.splitlines()]
+    assert [answer["event_id"] for answer in answers] == [f"{i:03}" for i in range(200)]
+    assert (answers[0]["label"], answers[16]["label"]) == (0, 1)
+    rows = '{"x": 1e999}\n{"x": 1}'
+    printed = rillet("predict", model, "-", "--on-error", "skip", input=rows).stdout
+    assert [line == "null" for line in printed.splitlines()] == [True, False]
+
+
+def test_remembered_rows_get_their_labels(rillet, model, table):
+    rillet("predict", model, table, "--remember")
+    rillet("forget", "event", model, "007")
+    labelled = rillet.json("label", model, table, "--rows-per-request", 64)
+    assert labelled == {"rows": 200, "learned": 199, "events": 199, "unknown": ["007"]}
+
+
+@pytest.mark.parametrize("command", ["send", "predict", "label", "import"])
+def test_a_missing_file(rillet, model, tmp_path, command):
+    assert "No such file" in rillet(command, model, tmp_path / "none", code=NOT_FOUND).stderr
+
+
+def test_evaluate_compares_specs_and_leaves_nothing(rillet, table):
+    specs = "classifier", '{"kind": "classifier", "ignore": ["x"]}'
+    shared = "--set", "algorithm=linear"
+    seeing, blind = rillet.json("evaluate", "-", *specs, *shared, input=table.read_bytes())
+    assert seeing["events"] == blind["events"] == 200
+    assert seeing["metrics"]["overall"]["log_loss"] < blind["metrics"]["overall"]["log_loss"]
+    assert "accuracy" in rillet("evaluate", table, "classifier l2=0.1", *shared).stdout
+    rillet("evaluate", table, "classifier", "classifier l2=-1", *shared, code=BAD_INPUT)
+    rillet("evaluate", table, "classifier target=none", *shared, code=BAD_INPUT)
+    assert "evaluate-" not in rillet("list").stdout
+
+
+def started(*words):
+    command = [sys.executable, "-m", "rillet", *map(str, words)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.fixture
+def long_table(tmp_path):
+    path = tmp_path / "long.csv"
+    path.write_text("x,y\n" + "1,0\n2,1\n" * 10_000)
+    return path
+
+
+def test_an_interrupted_send_counts_exactly_and_resumes(rillet, api, model, long_table):
+    with started("send", model, long_table, "--rows-per-request", 2) as process:
+        while process.poll() is None and not api.get(f"/v1/models/{model}").json()["events"]:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGTERM)
+        _, errors = process.communicate()
+    learned = rillet.json("show", model)["events"]
+    assert process.returncode == 130
+    assert errors.splitlines()[:2] == ["error: interrupted", f"Learned {learned:,} rows."]
+    resumed = rillet.json("send", model, long_table)
+    assert (resumed["earlier"], resumed["events"]) == (learned, 20_000)
+
+
+def test_a_closed_pipe_ends_predict_quietly(model, long_table):
+    with started("predict", model, long_table) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
