@@ -21,7 +21,7 @@ from rillet.errors import Damaged, Unavailable
 from rillet.learners.state import State
 from rillet.store.connection import Connection
 from rillet.store.directory import Directory
-from rillet.store.log import INLINE_BYTES, Header, Log, Receipt, Replaced, Verdict
+from rillet.store.log import INLINE_BYTES, Header, Log, Position, Receipt, Replaced, Verdict
 from rillet.store.vault import Checkpoint, Vault
 
 SENDER_DECIDES_S = 10.0
@@ -79,7 +79,8 @@ class Follower:
         self.pace = Pace()
         self.size = 0
         """Bytes, as of the last load or upkeep."""
-        self._suspect = ""
+        self._suspect: Position | None = None
+        """Where an entry last failed. It is tried once more there, a request at a time."""
 
     @property
     def model(self) -> Model:
@@ -190,7 +191,7 @@ class Follower:
         if entry is None:
             await self._confirm_trimmed(header)
             return False
-        suspected = self._suspect == header.token
+        suspected = self._suspect == self.position
         work = sum(workload(part.batch) for part in entry.parts)
         try:
             application = Application(model, header, await self._staged(header, entry), suspected)
@@ -201,7 +202,7 @@ class Follower:
                 self.loaded = None
                 raise
         except RequestFailed as failure:
-            self.loaded, self._suspect = None, header.token
+            self.loaded, self._suspect = None, self.position
             log_failure("A log entry failed", self.name, failure.__cause__ or failure)
             if suspected:
                 await self._skip(header, failure.request)

@@ -92,7 +92,7 @@ def _header(seq: int, text: bytes) -> Header:
         raise Damaged(f"entry {seq} of the model's log has an unreadable header") from None
 
 
-def _receipt(reply: bytes) -> Receipt:
+def parse_receipt(reply: bytes) -> Receipt:
     _, seq, epoch, header = reply.split(b" ", 3)
     return Receipt(int(epoch), _header(int(seq), header))
 
@@ -129,12 +129,12 @@ class Log:
             raise Replaced
         if reply == b"unleased":
             raise Unavailable("another worker took over the saving of this model")
-        return _receipt(reply)
+        return parse_receipt(reply)
 
     async def receipt(self, ticket: Ticket) -> Receipt | None:
         """None if the append is not in the log's history."""
         reply = await self._connection.run("receipt", self._keys, ticket.slot)
-        found = _receipt(reply) if reply else None
+        found = parse_receipt(reply) if reply else None
         return found if found and found.header.ticket == ticket.name else None
 
     async def read(self, after: Position) -> tuple[int, list[tuple[Header, bytes]]] | None:
