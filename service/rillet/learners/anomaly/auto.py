@@ -22,7 +22,9 @@ from rillet.learners.anomaly.categories import (
 from rillet.learners.anomaly.correlation import PAIR_MOMENTS, Workspace, pair_count
 from rillet.learners.anomaly.experts import (
     EXPERTS,
+    NORM_STATISTICS,
     Experts,
+    Lesson,
     Scratch,
     learn_norms,
     learn_numbers,
@@ -35,11 +37,13 @@ from rillet.learners.anomaly.spreads import CENTRE, SPREAD_STATISTICS, VARIANCE
 from rillet.learners.base import Json
 from rillet.learners.state import grown, roomy
 
-DEFAULT_HALF_LIFE = 4000
+DEFAULT_HALF_LIFE = 2000
 STRANGE_SCORE = 2.5
 STRANGE_WEIGHT, BURST_WEIGHT = 0.2, 0.02
 """How much a strange event teaches: by itself, and in a run of them."""
-BURST_LENGTH = 3
+BURST_LENGTH = 2
+MODE_EVENTS = 200
+"""Before so many events, one strange event would weigh as much as a small mode."""
 UNREST_RATE, LASTING_UNREST = 1 / 64, 0.8
 """About 100 strange events in a row are a lasting shift, which is then learned fast."""
 SHIFT_DECAY = 0.97
@@ -81,16 +85,17 @@ def _reset(experts: Experts, tallies: Tallies, moods: F64, key: int) -> None:
 
 
 @tight_kernel
-def _lesson(mood: F64, is_strange: bool, decay: float) -> tuple[float, float, float]:
-    """How much the event teaches about normal values and about usual distances, and how much of
-    the past then remains."""
+def _lesson(mood: F64, is_strange: bool, seen: int, weight: float, decay: float) -> Lesson:
     mood[STREAK] = mood[STREAK] + 1 if is_strange else 0
     mood[UNREST] += UNREST_RATE * (is_strange - mood[UNREST])
     if mood[UNREST] > LASTING_UNREST:
-        return 1.0, BURST_WEIGHT, min(decay, SHIFT_DECAY)
+        return Lesson(weight, weight, BURST_WEIGHT, min(decay, SHIFT_DECAY))
     if mood[STREAK] >= BURST_LENGTH:
-        return BURST_WEIGHT, BURST_WEIGHT, decay
-    return STRANGE_WEIGHT if is_strange else 1.0, 1.0, decay
+        return Lesson(weight * BURST_WEIGHT, weight * BURST_WEIGHT, BURST_WEIGHT, decay)
+    if is_strange:
+        maturity = min(seen / MODE_EVENTS, 1.0)
+        return Lesson(weight * STRANGE_WEIGHT, weight * maturity, 1.0, decay)
+    return Lesson(weight, weight, 1.0, decay)
 
 
 @tight_kernel
@@ -133,12 +138,12 @@ def _measure(
         weight = baselines.weights[row]
         if weight:
             is_strange = score > STRANGE_SCORE and seen >= warm_up // 2
-            trust, norm_trust, fading = _lesson(moods[key], is_strange, decay)
+            lesson = _lesson(moods[key], is_strange, seen, weight, decay)
             if len(slots):
-                learn_numbers(experts, key, slots, scratch, nearest, seen, weight * trust, fading)
-                learn_norms(experts.norms[key], scratch.distances, seen, norm_trust)
+                learn_numbers(experts, key, slots, scratch, nearest, seen, lesson)
+                learn_norms(experts.norms[key], scratch.distances, seen, lesson.norm_weight)
             if len(hashes):
-                learn_categories(categories, key, token_slots, hashes, weight * trust, fading)
+                learn_categories(categories, key, token_slots, hashes, lesson.weight, lesson.decay)
 
 
 class AutoDetector(Detector[AnomalySpec]):
@@ -156,7 +161,7 @@ class AutoDetector(Detector[AnomalySpec]):
             pairs=np.zeros((1, 0, PAIR_MOMENTS)),
             factors=np.zeros((1, 0, 0)),
             patterns=np.zeros(1, np.uint64),
-            norms=np.zeros((1, EXPERTS + 1, 2)),
+            norms=np.zeros((1, EXPERTS + 1, NORM_STATISTICS)),
         )
         self.tallies = Tallies(
             np.zeros((1, 0, sizes.values), np.int32),
@@ -169,6 +174,7 @@ class AutoDetector(Detector[AnomalySpec]):
     def _scratch(self) -> Scratch:
         width = self.numbers.used
         return Scratch(
+            np.empty(width),
             np.empty(width),
             np.empty(width),
             np.empty(self._sizes.centres),

@@ -18,6 +18,7 @@ from rillet.learners.state import grown
 
 MAX_REASONS = 3
 MAX_SCORE = 1e9
+MAX_WEIGHT = 1e15
 
 DetectorSpec = TypeVar("DetectorSpec", bound=AnomalySpec)
 
@@ -126,7 +127,7 @@ class Detector(Learner[DetectorSpec]):
             self.key_events = grown(self.key_events, self.keys.capacity)
         else:
             rows, is_new = np.zeros(batch.size, np.int64), np.zeros(batch.size, np.bool_)
-        weights = batch.weights()
+        weights = np.minimum(batch.weights(), MAX_WEIGHT)
         verdicts = batch.amounts["target"] if self.spec.target else None
         # An event that is known to be an anomaly says nothing about what is normal.
         lessons = weights if verdicts is None else np.where(verdicts > 0, 0.0, weights)

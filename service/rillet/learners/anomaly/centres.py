@@ -11,6 +11,8 @@ from rillet.kernels import F64, I32, tight_kernel
 NEAR_SHARE, WIDE_SHARE = 0.02, 0.15
 SPARE_SHARE = 0.15
 """A centre with less than this part of the average mass can be moved to an uncovered event."""
+MIN_SPARES = 4
+"""Several, so that a new mode can gather mass before its centre is moved again."""
 MIN_PULL = 0.01
 
 
@@ -62,11 +64,38 @@ def distances_to_mass(masses: F64, distances: F64) -> tuple[int, float, float, f
 
 
 @tight_kernel
+def _merge_closest(
+    positions: F64, masses: F64, slots: I32, inverse_scales: F64, spare_mass: float
+) -> None:
+    """Frees a centre by joining the two established ones whose union costs least (Ward, 1963)."""
+    least, kept, freed = math.inf, 0, 0
+    for first in range(len(masses)):
+        for second in range(first):
+            if min(masses[first], masses[second]) <= spare_mass:
+                continue
+            cost = 0.0
+            for at in range(len(slots)):
+                if slots[at] < len(positions):
+                    gap = positions[slots[at], first] - positions[slots[at], second]
+                    cost += (gap * inverse_scales[at]) ** 2
+            cost *= masses[first] * masses[second] / (masses[first] + masses[second])
+            if cost < least:
+                least, kept, freed = cost, first, second
+    if kept != freed:
+        masses[kept] += masses[freed]
+        pull = masses[freed] / masses[kept]
+        for slot in range(len(positions)):
+            positions[slot, kept] += pull * (positions[slot, freed] - positions[slot, kept])
+        masses[freed] = 0.0
+
+
+@tight_kernel
 def learn_centres(
     positions: F64,
     masses: F64,
     slots: I32,
     values: F64,
+    inverse_scales: F64,
     nearest: int,
     is_uncovered: bool,
     weight: float,
@@ -76,9 +105,13 @@ def learn_centres(
     for centre in range(len(masses)):
         masses[centre] *= decay
         total += masses[centre]
-    lightest = _least(masses)
-    is_spare = masses[lightest] <= max(SPARE_SHARE * total / len(masses), weight)
-    if not masses[lightest] or (is_uncovered and is_spare):
+    if is_uncovered or not masses[_least(masses)]:
+        spare_mass, spares = max(SPARE_SHARE * total / len(masses), weight), 0
+        for centre in range(len(masses)):
+            spares += masses[centre] <= spare_mass
+        if spares < MIN_SPARES:
+            _merge_closest(positions, masses, slots, inverse_scales, spare_mass)
+        lightest = _least(masses)
         for slot in range(len(positions)):
             positions[slot, lightest] = positions[slot, nearest]
         nearest = lightest

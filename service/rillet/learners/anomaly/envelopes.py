@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 from rillet.kernels import F64, tight_kernel
-from rillet.learners.anomaly.tracking import Step
+from rillet.learners.anomaly.seasons import Step
 
 # Roots and a cap keep the slow views from being ruled by single spikes.
 VALUE, RESIDUAL, LEVEL, SURPRISE, ROUGHNESS = range(5)
 VIEWS = 5
-SMOOTHING = (1.0, 1.0, 1 / 4, 1 / 16, 1 / 16)
+SMOOTHING = 1 / 16
 MAX_SURPRISE = 3.0
 CURRENT, MIDDLE, OVERSHOOT, HIGH, LOW, HIGH_AGE, LOW_AGE = range(7)
 ENVELOPE_STATISTICS = 7
@@ -37,16 +37,20 @@ def look(envelopes: F64, step: Step, seen: float, views: F64) -> None:
     views[LEVEL] = math.copysign(math.sqrt(abs(step.residual)), step.residual)
     views[SURPRISE] = min(step.sigmas, MAX_SURPRISE)
     views[ROUGHNESS] = math.sqrt(abs(step.value - envelopes[VALUE, CURRENT]))
-    for view in range(VIEWS):
-        rate = max(SMOOTHING[view], 1 / seen)
+    rate = max(SMOOTHING, 1 / seen)
+    for view in LEVEL, SURPRISE, ROUGHNESS:
         views[view] = rate * views[view] + (1 - rate) * envelopes[view, CURRENT]
 
 
 @tight_kernel
 def _overshoot(envelope: F64, position: float) -> float:
     """From 0 inside the envelope toward 1 far outside it."""
-    beyond = max(position - envelope[HIGH], envelope[LOW] - position)
-    return float(beyond / (beyond + envelope[HIGH] - envelope[LOW])) if beyond > 0 else 0.0
+    high, low = envelope[HIGH], envelope[LOW]
+    if low <= position <= high:
+        return 0.0
+    edge = high if position > high else low
+    beyond = abs(position - edge)
+    return float(beyond / (beyond + abs(edge - envelope[MIDDLE]) + (high - low) / 2))
 
 
 @tight_kernel

@@ -14,7 +14,16 @@ from rillet.learners.anomaly.correlation import (
     solve,
 )
 from rillet.learners.anomaly.slots import capped
-from rillet.learners.anomaly.spreads import CENTRE, inverse_scale, learn_spread, scale, sigma
+from rillet.learners.anomaly.spreads import (
+    CENTRE,
+    inverse_scale,
+    is_flag,
+    learn_scatter,
+    learn_spread,
+    scale,
+    sharpness,
+    sigma,
+)
 
 # The distance of each field from its centre, of the event from the nearest small and larger share
 # of the mass, and from the correlations of its fields.
@@ -22,17 +31,25 @@ FIELDS, NEAR, WIDE, CORRELATED = range(4)
 EXPERTS = 4
 CLOSEST = EXPERTS
 """The distance to the nearest centre is tracked beside the experts."""
-USUAL, REACH = range(2)
-"""For each distance: its usual value, and how far above that its upper quantile lies."""
-UPPER_SHARE, UPPER_SIGMAS = 0.05, 1.645
+USUAL, REACH, CALM = range(3)
+"""For each distance: its usual value, how far from that nearly all lie, and the events since one
+lay further."""
+NORM_STATISTICS = 3
+LONG_CALM, CALM_STEP = 100, -0.02
+LEAST_SIGMAS = -2.0
+"""The gap between two modes is very central, which must not excuse it."""
+BEYOND_SHARE, REACH_SIGMAS = 0.05, 1.8
 MIN_REACH, FIRST_REACH = 0.01, 1.0
-NORM_MEMORY, NORM_RECENCY = 1000, 3
+NORM_MEMORY, NORM_RECENCY = 300, 3
 REACH_GAIN = 3.0
 STRONGEST_SHARE = 0.3
 """The strongest view's own part in the score; the rest is the mean of all."""
 FIELD_KNEE = 2.0
 """Sigmas past which one field adds ever less, so that several odd fields outweigh it."""
-UNCOVERED_RATIO = 1.7
+MAX_PRODUCT = 1e100
+"""Logarithms are summed as a product, which is much faster, until it nears overflow."""
+UNCOVERED_RATIO, LIGHT_COVER = 1.7, 2.5
+"""A light centre covers more, or a small mode would scatter its mass over spare centres."""
 CORRELATION_CLIP = 4.0
 YOUNG_EVENTS, PAIR_STRIDE, FACTOR_STRIDE = 256, 4, 128
 """Past its first events, a baseline learns correlations from every few, and uses them later."""
@@ -52,11 +69,26 @@ class Experts(NamedTuple):
     norms: F64
 
 
+class Lesson(NamedTuple):
+    """How much an event teaches."""
+
+    weight: float
+    """About normal values."""
+    mass: float
+    """About modes. Scattered strange events count in full, as that is how a small mode shows."""
+    norm_weight: float
+    """About usual distances."""
+    decay: float
+    """How much of the past then remains."""
+
+
 class Scratch(NamedTuple):
     """Of the event at hand."""
 
     values: F64
     inverse_scales: F64
+    metric: F64
+    """Inverse scales for distances to centres."""
     centre_distances: F64
     distances: F64
     """By expert."""
@@ -75,16 +107,17 @@ def score_numbers(
         field = experts.spreads[key, slots[at]]
         value = scratch.values[at] = capped(values[at])
         inverse = scratch.inverse_scales[at] = inverse_scale(field, value)
+        scratch.metric[at] = inverse * sharpness(field)
         deviation = (value - field[CENTRE]) * inverse
-        to_sigmas = scale(field) / sigma(field) if sigma(field) else 1.0
+        to_sigmas = 1.0 if is_flag(field) else scale(field) / sigma(field)
         work.deviations[at] = deviation * to_sigmas if inverse else math.nan
         scored += inverse > 0
         product *= 1 + (deviation / FIELD_KNEE) ** 2
-        if product > 1e100:
+        if product > MAX_PRODUCT:
             softened, product = softened + math.log(product), 1.0
     distances[FIELDS] = (softened + math.log(product)) * FIELD_KNEE**2
     positions, to_centres = experts.positions[key], scratch.centre_distances
-    square_distances(positions, slots, scratch.values, scratch.inverse_scales, to_centres)
+    square_distances(positions, slots, scratch.values, scratch.metric, to_centres)
     nearest, distances[CLOSEST], distances[NEAR], distances[WIDE] = distances_to_mass(
         experts.masses[key], to_centres
     )
@@ -100,8 +133,8 @@ def score_numbers(
     mean, highest, strongest = 0.0, -math.inf, FIELDS
     for view in range(EXPERTS):
         norm = experts.norms[key, view]
-        sigmas = UPPER_SIGMAS * (distances[view] - norm[USUAL]) / (norm[REACH] or FIRST_REACH)
-        mean += sigmas / EXPERTS
+        sigmas = REACH_SIGMAS * (distances[view] - norm[USUAL]) / (norm[REACH] or FIRST_REACH)
+        mean += max(sigmas, LEAST_SIGMAS) / EXPERTS
         if sigmas > highest:
             highest, strongest = sigmas, view
     if strongest == CORRELATED:
@@ -124,9 +157,11 @@ def learn_norms(norms: F64, distances: F64, seen: int, weight: float) -> None:
         norm = norms[view]
         reach = norm[REACH] or FIRST_REACH
         excess = distances[view] - norm[USUAL]
-        norm[USUAL] += rate * min(max(excess, -reach), reach)
-        step = min(REACH_GAIN * rate, 1.0) * ((excess > reach) - UPPER_SHARE)
-        norm[REACH] = max(reach * (1 + step), MIN_REACH)
+        norm[USUAL] += rate * min(excess, reach)
+        is_beyond = abs(excess) > reach
+        step = min(REACH_GAIN * rate, 1.0) * (is_beyond - BEYOND_SHARE)
+        norm[CALM] = 0 if is_beyond else norm[CALM] + 1
+        norm[REACH] = max(reach * (1 + (CALM_STEP if norm[CALM] > LONG_CALM else step)), MIN_REACH)
 
 
 @tight_kernel
@@ -137,20 +172,37 @@ def learn_numbers(
     scratch: Scratch,
     nearest: int,
     seen: int,
-    weight: float,
-    decay: float,
+    lesson: Lesson,
 ) -> None:
     """Learns the event that `score_numbers` has just scored."""
     work, positions = scratch.work, experts.positions[key]
+    weight, decay = lesson.weight, lesson.decay
     for at in range(len(slots)):
-        is_fresh = learn_spread(experts.spreads[key, slots[at]], scratch.values[at], weight, decay)
-        if is_fresh and slots[at] < len(positions):
+        field, value = experts.spreads[key, slots[at]], scratch.values[at]
+        is_fresh = learn_spread(field, value, weight, decay)
+        if slots[at] >= len(positions):
+            continue
+        if not is_fresh:
+            learn_scatter(field, value - positions[slots[at], nearest], weight)
+        else:
             for centre in range(positions.shape[1]):
-                positions[slots[at], centre] = scratch.values[at]
+                positions[slots[at], centre] = value
     covered = UNCOVERED_RATIO * experts.norms[key, CLOSEST, USUAL]
-    is_uncovered = scratch.distances[CLOSEST] > covered
     masses = experts.masses[key]
-    learn_centres(positions, masses, slots, scratch.values, nearest, is_uncovered, weight, decay)
+    if masses[nearest] < masses.mean():
+        covered *= LIGHT_COVER
+    is_uncovered = scratch.distances[CLOSEST] > covered
+    learn_centres(
+        positions,
+        masses,
+        slots,
+        scratch.values,
+        scratch.metric,
+        nearest,
+        is_uncovered,
+        lesson.mass,
+        decay,
+    )
 
     is_young = seen < YOUNG_EVENTS
     if is_young or seen % PAIR_STRIDE == 0:

@@ -5,6 +5,7 @@ step on the hour fits as well as a smooth wave.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,10 @@ BINS = (0, 48, 168)
 FIRST_BIN = (0, 0, BINS[DAILY])
 ALL_BINS = sum(BINS)
 # A bin regresses offsets from the level on the position within the bin, over VISITS cycles.
-VISITS, POSITION, OFFSET, POSITION_VARIANCE, COVARIANCE = range(5)
-BIN_STATISTICS = 5
+VISITS, POSITION, OFFSET, POSITION_VARIANCE, COVARIANCE, MISSED = range(6)
+BIN_STATISTICS = 6
+CYCLE_NUMBERS = 1 << 20
+"""MISSED is the number of the cycle in which the bin was last far off, signed as its error."""
 LEVEL, TREND, LOSS, SHIFT, GUESSES, IS_CLOSED = range(6)
 FORECASTER_STATISTICS = 6
 
@@ -34,6 +37,19 @@ LOSS_CLIP = 3
 RECENCY, PRIOR_GUESSES = 2.0, 8
 SHIFT_RATE = 0.25
 ROUNDING = 1e-9
+
+
+class Step(NamedTuple):
+    """An event beside its forecast."""
+
+    time: float
+    elapsed: float
+    freshness: float
+    """1 at the usual pace, and toward 0 after a long gap."""
+    value: float
+    residual: float
+    error: float
+    sigmas: float
 
 
 @tight_kernel
@@ -87,18 +103,19 @@ def forecast(forecasters: F64, bins: F32, time: float, elapsed: float, guesses: 
 
 
 @tight_kernel
-def close_cycle(
-    own: F64, bins: F32, at: int, started: float, time: float, expected: float, noise: float
-) -> bool:
+def close_cycle(own: F64, bins: F32, at: int, started: float, step: Step, noise: float) -> bool:
     """Ends a forecaster's first cycle once time is back in its first bin, and tells whether it
     did. If the cycle's ends do not meet, the difference is a trend."""
     first, first_position = locate(at, started)
-    place, position = locate(at, time)
-    cycles = (time - started) / PERIODS_S[at] + first_position / BINS[at]
+    place, position = locate(at, step.time)
+    cycles = (step.time - started) / PERIODS_S[at] + first_position / BINS[at]
     if cycles < 1 - ROUNDING:
         return False
     own[IS_CLOSED] = 1.0
-    gap = expected - own[LEVEL] - _offset(bins[place], position)
+    gap = step.value - own[LEVEL] - _offset(bins[place], position)
+    # The event could be a spike, and the course before it could end in a step of the season.
+    foreseen = gap - step.error
+    gap = max(min(gap, foreseen), 0.0) + min(max(gap, foreseen), 0.0)
     if bins[place, VISITS] and abs(gap) > noise:
         rise = gap / np.floor(cycles + ROUNDING)
         own[LEVEL] += rise * cycles
@@ -118,30 +135,43 @@ def shift_levels(forecasters: F64) -> None:
 
 
 @tight_kernel
+def _note_miss(line: F32, at: int, time: float, error: float) -> None:
+    """Forgets a bin that is far off in the same direction for a second cycle running."""
+    cycle = np.floor(time / PERIODS_S[at]) % CYCLE_NUMBERS + 1
+    if line[MISSED] == math.copysign(cycle - 1, error) and line[MISSED]:
+        line[VISITS] = line[MISSED] = 0.0
+    else:
+        line[MISSED] = math.copysign(cycle, error)
+
+
+@tight_kernel
 def learn_forecasters(
     forecasters: F64,
     bins: F32,
     guesses: F64,
-    time: float,
-    elapsed: float,
-    value: float,
+    step: Step,
     limit: float,
     cadence: float,
     seen: float,
     trust: float,
 ) -> None:
-    """An error counts as `limit` at most. With no `trust`, only unknown bins learn the value."""
+    """An error counts as `limit` at most. There is no `trust` in a run of outliers."""
     least_loss_rate = min(cadence / LOSS_MEMORY_S, 1 / MIN_LOSS_MEMORY)
     for at in range(FORECASTERS):
-        own, error = forecasters[at], value - guesses[at]
-        own[LEVEL] += own[TREND] * elapsed
+        own, error = forecasters[at], step.value - guesses[at]
+        own[LEVEL] += own[TREND] * step.elapsed
         is_known = not math.isnan(error)
         clipped = min(max(error, -limit), limit)
-        if at != PLAIN and (trust or not is_known):
-            place, position = locate(at, time)
-            visit = min(cadence * BINS[at] / PERIODS_S[at], 1.0) * (trust if is_known else 1.0)
-            taught = guesses[at] + clipped if is_known else value
-            _fit(bins[place], position, taught - own[LEVEL], visit)
+        if at != PLAIN:
+            place, position = locate(at, step.time)
+            visit = min(cadence * BINS[at] / PERIODS_S[at], 1.0)
+            if not is_known:
+                excess = step.error - min(max(step.error, -limit), limit) if trust else 0.0
+                _fit(bins[place], position, step.value - excess - own[LEVEL], visit)
+            elif trust:
+                _fit(bins[place], position, guesses[at] + clipped - own[LEVEL], visit * trust)
+            elif error != clipped:
+                _note_miss(bins[place], at, step.time, error)
         if is_known:
             own[GUESSES] += 1
             loss_rate = max(RECENCY / (own[GUESSES] + PRIOR_GUESSES), least_loss_rate)

@@ -54,11 +54,12 @@ DEFAULT_HALF_LIFE = 350
 ENVELOPE_HALF_LIVES = 6
 MAX_VALUE = 1e30
 """Seasons are kept in single precision."""
+MAX_TIME_S = 1e15
 NOVEL_SCORE = 20.0
 NOVELTY_GAIN = 100.0
 MIN_NOVELTY, MIN_NOVELTY_RATE = 0.04, 0.001
 """The least novelty that counts at this alert rate. A lower rate asks for more."""
-YOUNG_NOVELTY = 10.0
+YOUNG_NOVELTY = 5.0
 """Divided by the events seen, this is added: a young series breaks records all the time."""
 EPISODE_EVENTS, ESCALATION = 100, 5.0
 """For so long after a novelty, only one so many times greater is new."""
@@ -106,6 +107,7 @@ def _measure(
             min(max(values[row], -MAX_VALUE), MAX_VALUE),
             baselines.weights[row],
         )
+        time = times[row] if abs(times[row]) < MAX_TIME_S else math.nan
         track = Track(
             tables.courses[key],
             tables.spreads[key],
@@ -119,9 +121,9 @@ def _measure(
                 tables.episodes[key],
                 track.course[SEEN],
             )
-            step = compare(track, times[row], value, guesses)
+            step = compare(track, time, value, guesses)
             look(envelopes, step, seen, views)
-            news = novelty(envelopes, views)
+            news = step.freshness * novelty(envelopes, views)
             earlier = episode[PEAK] if episode[EVENTS_LEFT] > 0 else 0.0
             excess = news - min_novelty - YOUNG_NOVELTY / seen
             is_novel = excess > 0 and news > ESCALATION * earlier
@@ -138,7 +140,7 @@ def _measure(
         if weight:
             _restart(tables, key)
             learn_spread(track.spread, value, weight, decay)
-            start_track(track, times[row], value)
+            start_track(track, time, value)
             tables.envelopes[key, VALUE, CURRENT] = value
 
 

@@ -4,8 +4,8 @@ import math
 
 from rillet.kernels import F64, tight_kernel
 
-WEIGHT, CENTRE, DEVIATION, VARIANCE, LATEST, RESOLUTION, DWARFED = range(7)
-SPREAD_STATISTICS = 7
+WEIGHT, CENTRE, DEVIATION, VARIANCE, SCATTER, LATEST, RESOLUTION, MOVES, DWARFED = range(9)
+SPREAD_STATISTICS = 9
 MIN_HISTORY = 3
 """The weight that a field needs before its values are scored or clipped."""
 MAX_SIGMAS = 1e6
@@ -13,9 +13,11 @@ CENTRE_CLIP, VARIANCE_CLIP = 2.0, 8.0
 DEVIATION_TO_SIGMA = math.sqrt(math.pi / 2)
 TAIL_SHARE = 0.3
 """How much the scale follows the tails of a field rather than its bulk."""
-DWARFED_RATIO, DWARFED_PATIENCE = 1e-6, 10
-"""A field starts afresh when its changes stay this small beside its spread: an absurd value
-came before clipping could begin."""
+FLAG_STEP = 2.0
+MIN_SCATTER, SCATTER_RECENCY = 0.04, 3.0
+DWARFED_RATIO, DWARFED_PATIENCE, EARLY_MOVES = 1e-3, 10, 6
+"""A field starts afresh when, after its first few moves, its changes stay this small beside its
+spread: an absurd value came before clipping could begin."""
 
 
 @tight_kernel
@@ -24,7 +26,16 @@ def sigma(field: F64) -> float:
 
 
 @tight_kernel
+def is_flag(field: F64) -> bool:
+    """Whether the field is constant but for the odd step."""
+    return not field[VARIANCE] or FLAG_STEP * sigma(field) < field[RESOLUTION] < math.inf
+
+
+@tight_kernel
 def scale(field: F64) -> float:
+    if field[VARIANCE] and is_flag(field):
+        # A step counts as many sigmas as are equally rare in a normal distribution.
+        return float(field[RESOLUTION] / math.sqrt(4 * math.log(field[RESOLUTION] / sigma(field))))
     bulk = DEVIATION_TO_SIGMA * field[DEVIATION]
     return float((1 - TAIL_SHARE) * bulk + TAIL_SHARE * sigma(field))
 
@@ -42,17 +53,33 @@ def inverse_scale(field: F64, value: float) -> float:
 
 
 @tight_kernel
+def sharpness(field: F64) -> float:
+    """More than 1 for a field whose values keep close to its modes, so that their gaps show."""
+    if is_flag(field):
+        return 1.0
+    return math.sqrt(scale(field) / max(field[SCATTER], MIN_SCATTER * scale(field)))
+
+
+@tight_kernel
+def learn_scatter(field: F64, from_mode: float, weight: float) -> None:
+    rate = min(SCATTER_RECENCY * weight / field[WEIGHT], 1.0)
+    field[SCATTER] += rate * (min(abs(from_mode), CENTRE_CLIP * scale(field)) - field[SCATTER])
+
+
+@tight_kernel
 def learn_spread(field: F64, value: float, weight: float, decay: float) -> bool:
     """Tells whether the field started afresh with this value."""
     spread = sigma(field)
     change = abs(value - field[LATEST])
     if change:
-        field[DWARFED] = field[DWARFED] + 1 if change < DWARFED_RATIO * spread else 0
+        is_dwarfed = change < DWARFED_RATIO * spread and field[MOVES] <= EARLY_MOVES
+        field[DWARFED] = field[DWARFED] + 1 if is_dwarfed else 0
+        field[MOVES] += not is_dwarfed
         field[RESOLUTION] = min(field[RESOLUTION], change)
     field[LATEST] = value
     if not field[WEIGHT] or field[DWARFED] > DWARFED_PATIENCE:
         field[WEIGHT], field[CENTRE], field[RESOLUTION] = weight, value, math.inf
-        field[DEVIATION] = field[VARIANCE] = field[DWARFED] = 0.0
+        field[DEVIATION] = field[VARIANCE] = field[SCATTER] = field[DWARFED] = 0.0
         return True
     offset = value - field[CENTRE]
     near = far = abs(offset)

@@ -20,7 +20,12 @@ An outage thus cannot raise the threshold over its own scores."""
 BURST_RESERVE = 8.0
 YOUNG_BURST = 16.0
 """Over the count of scores, this is the least such rate: a young threshold may be far too low."""
-MIN_HEADROOM = 1.0
+SHORT_RUN, RUN_STRIDE = 2, 16
+"""A longer run of flags is one incident, of which only every so many scores are recorded."""
+ORDINARY_SCORE = 1.0
+"""If a score this low is flagged, the threshold is at fault."""
+CREDIT, RUN = range(2)
+MIN_HEADROOM, MIN_CEILING = 1.0, 4.0
 ROUNDING = float(np.finfo(np.float32).eps)
 """A score that only repeats the recorded ones must not pass them."""
 MAX_VERDICTS = 16_384
@@ -48,26 +53,28 @@ def _flag(
     ceiling: float,
     highest: float,
     alert_rate: float,
-    credit: float,
+    budget: F64,
     window: F32,
     recorded: int,
     due: int,
     flags: Bools,
-) -> tuple[int, int, float]:
-    """Flags and records rows until a refresh is due. Gives the next row, `recorded`, `credit`."""
+) -> tuple[int, int]:
+    """Flags and records rows until a refresh is due. Gives the next row and `recorded`."""
     row = start
     while row < stop and recorded < due:
         flags[row] = scores[row] > threshold
         if counted[row] and scores[row] <= highest:
-            credit = min(
-                credit + max(BURST_RATE * alert_rate, YOUNG_BURST / (recorded + 1)), BURST_RESERVE
-            )
-            if not flags[row] or credit >= 1:
-                credit -= flags[row]
-                window[recorded % len(window)] = min(scores[row], ceiling)
+            income = max(BURST_RATE * alert_rate, YOUNG_BURST / (recorded + 1))
+            credit = budget[CREDIT] = min(budget[CREDIT] + income, BURST_RESERVE)
+            is_incident = flags[row] and scores[row] > ORDINARY_SCORE
+            run = budget[RUN] = budget[RUN] + 1 if is_incident else 0
+            if not run or (credit >= 1 and (run <= SHORT_RUN or run % RUN_STRIDE == 0)):
+                budget[CREDIT] -= is_incident
+                cap = threshold + MIN_HEADROOM if run > SHORT_RUN else math.inf
+                window[recorded % len(window)] = min(scores[row], ceiling, cap)
                 recorded += 1
         row += 1
-    return row, recorded, credit
+    return row, recorded
 
 
 def _upper_quantile(ordered: F32, share: float) -> float:
@@ -132,7 +139,7 @@ class Threshold(Stateful):
         """A ring of the latest scores."""
         self.recorded = 0
         self.due = MIN_TAIL
-        self.credit = BURST_RATE
+        self.budget = np.array([BURST_RATE, 0.0])
         self.by_rate: float | None = None
         self.ceiling: float | None = None
         """Higher scores are recorded as this, so the threshold rises in small steps."""
@@ -164,9 +171,11 @@ class Threshold(Stateful):
         ordered = self._latest(count)
         ordered.sort()
         quantile = _upper_quantile(ordered, alert_rate * self._tiers.quantile_share)
-        self.by_rate = min(quantile * (1 + ROUNDING), self._tiers.highest)
-        spread = self.by_rate - float(ordered[count // 2])
-        self.ceiling = self.by_rate + max(spread / 2, MIN_HEADROOM)
+        spread = quantile - float(ordered[count // 2])
+        # Where all scores are the same, as for a constant, the least ripple would pass them.
+        margin = quantile * ROUNDING if spread else MIN_HEADROOM
+        self.by_rate = min(quantile + margin, self._tiers.highest)
+        self.ceiling = max(self.by_rate + max(spread, MIN_HEADROOM), MIN_CEILING)
         self.due = self.recorded + max(count // REFRESH_SHARE, MIN_TAIL)
 
     def judge(self, scores: F64, confirmed: Bools) -> None:
@@ -196,7 +205,7 @@ class Threshold(Stateful):
     ) -> None:
         while row < stop:
             ceiling = math.inf if self.ceiling is None else self.ceiling
-            row, self.recorded, self.credit = _flag(
+            row, self.recorded = _flag(
                 scores,
                 counted,
                 row,
@@ -205,7 +214,7 @@ class Threshold(Stateful):
                 ceiling,
                 self._tiers.highest,
                 alert_rate,
-                self.credit,
+                self.budget,
                 self.window,
                 self.recorded,
                 self.due,

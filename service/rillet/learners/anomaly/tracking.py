@@ -14,6 +14,7 @@ from rillet.learners.anomaly.seasons import (
     FORECASTERS,
     IS_CLOSED,
     LEVEL,
+    Step,
     close_cycle,
     forecast,
     learn_forecasters,
@@ -36,7 +37,7 @@ CADENCE_RATE, MIN_CADENCE_S = 0.02, 1e-3
 RELATIVE_NOISE = 1e-12
 """Errors this small beside the value are rounding."""
 NOISE_CYCLES, NOISE_MARGIN = 5.0, 2.0
-RECENCY = 3.0
+RECENCY, SETTLED = 3.0, 10
 RELEARNING_START = 48
 """A newly known season changes the errors, so their past then counts as this many events."""
 
@@ -51,17 +52,6 @@ class Track(NamedTuple):
     bins: F32
     noise: F32
     """By daily bin: the variance of errors, as a multiple of their variance at all times."""
-
-
-class Step(NamedTuple):
-    """An event beside its forecast."""
-
-    time: float
-    elapsed: float
-    value: float
-    residual: float
-    error: float
-    sigmas: float
 
 
 @tight_kernel
@@ -93,7 +83,7 @@ def compare(track: Track, time: float, value: float, guesses: F64) -> Step:
     else:
         # A change in a constant is the stranger, the longer it has been constant.
         sigmas = min(abs(error) / usual if usual else course[SEEN], MAX_SIGMAS)
-    return Step(time, elapsed, value, residual, error, sigmas)
+    return Step(time, elapsed, freshness, value, residual, error, sigmas)
 
 
 @tight_kernel
@@ -126,8 +116,10 @@ def _learn_errors(track: Track, step: Step, earlier: float, residual: float, rat
         ratio = min(step.error**2 / course[ERROR_VARIANCE], VARIANCE_CLIP**2)
         visit = min(course[CADENCE] * len(track.noise) / DAY_S, 1.0)
         track.noise[place] += visit / NOISE_CYCLES * (ratio - track.noise[place])
+    # Once a series has settled, no one event more than doubles a variance.
+    clip = min(VARIANCE_CLIP, math.sqrt(1 + 1 / rate)) if course[SEEN] > SETTLED else VARIANCE_CLIP
     for variance, miss in (RESIDUAL_VARIANCE, step.residual), (ERROR_VARIANCE, step.error):
-        squared = min(abs(miss), _limit(track, variance, VARIANCE_CLIP)) ** 2
+        squared = min(abs(miss), _limit(track, variance, clip)) ** 2
         course[variance] += rate * (squared - course[variance])
 
 
@@ -145,14 +137,12 @@ def learn_track(track: Track, step: Step, guesses: F64, weight: float, decay: fl
     course[STREAK] = course[STREAK] + 1 if step.sigmas > OUTLIER_SIGMAS else 0
     trust = 0.0 if 1 < course[STREAK] <= SHIFT_PATIENCE else weight
     for at in range(DAILY, FORECASTERS):
-        own, started, expected = forecasters[at], course[STARTED_AT], step.value - step.error
-        if not own[IS_CLOSED] and close_cycle(own, bins, at, started, step.time, expected, limit):
-            guesses[at] = expected
+        own = forecasters[at]
+        if not own[IS_CLOSED] and close_cycle(own, bins, at, course[STARTED_AT], step, limit):
+            guesses[at] = math.nan
             course[RELEARNING] = RELEARNING_START
     limit = _limit(track, RESIDUAL_VARIANCE, OUTLIER_SIGMAS)
-    learn_forecasters(
-        forecasters, bins, guesses, step.time, step.elapsed, step.value, limit, cadence, seen, trust
-    )
+    learn_forecasters(forecasters, bins, guesses, step, limit, cadence, seen, trust)
     if course[STREAK] == SHIFT_PATIENCE:
         shift_levels(forecasters)
         course[RECENT] = 0.0
