@@ -3,7 +3,7 @@ import json
 from uuid import uuid4
 
 import pytest
-from typer.testing import CliRunner
+from typer import testing
 
 from rillet.cli import app
 
@@ -13,9 +13,14 @@ def rillet(service, monkeypatch):
     """Runs a command in this process, and checks its exit code."""
     monkeypatch.setenv("RILLET_URL", service.url)
 
-    def run(*words, code=0, input=b"", env=None):
-        stdin = io.BufferedReader(io.BytesIO(input.encode() if type(input) is str else input))
-        result = CliRunner().invoke(app, [*map(str, words)], stdin, env, catch_exceptions=False)
+    # A real standard input can be peeked at.
+    plain = testing.make_input_stream
+    monkeypatch.setattr(testing, "make_input_stream", lambda *a: io.BufferedReader(plain(*a)))
+
+    def run(*words, code=0, input=None, env=None):
+        result = testing.CliRunner().invoke(
+            app, [*map(str, words)], input, env, catch_exceptions=False
+        )
         assert result.exit_code == code, result.output
         return result
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from rillet import Client
+from rillet.client import files
 from rillet.client.files import File, verbatim_fields
 from rillet.client.fingerprint import Fingerprint
 from rillet.client.session import Unconfirmed
@@ -82,6 +83,18 @@ def test_a_file_that_differs_in_rows_already_sent_is_refused(client, new, write,
     assert counts(send_file(client, name, write(rows), skip_rows=100)) == (100, 20)
     assert counts(send_file(client, name, write(rows), skip_rows=100)) == (120, 0)
     assert counts(send_file(client, name, write(events(100)))) == (100, 0)
+
+
+def test_requests_grow_while_the_model_keeps_up(client, new, write, monkeypatch):
+    monkeypatch.setattr(files, "ROWS_PER_REQUEST", 3)
+    monkeypatch.setattr(files, "_REQUEST_S", 1e6)
+    name, reference, chunks = new(), new(), []
+    file = write(events(100))
+    assert send_file(client, name, File(file.path), on_chunk=chunks.append).learned == 100
+    assert len(chunks) <= 3
+    assert counts(send_file(client, name, file)) == (100, 0)
+    client.learn(reference, events(100))
+    assert outcome(client, name) == outcome(client, reference)
 
 
 def test_another_file_is_learned(client, new, write):

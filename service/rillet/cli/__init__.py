@@ -5,7 +5,7 @@ Commands import the client and Rich when they run, so that help and completion s
 
 import typer
 
-from rillet.cli import answers, evaluate, forgetting, models, rows, send, serve, versions
+from rillet.cli import answers, demo, evaluate, forgetting, models, rows, send, serve, versions
 from rillet.cli.failures import Commands
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(serve.serve)
+app.command()(demo.demo)
 app.command("compile")(serve.compile_)
 app.command()(models.status)
 app.command()(models.create)

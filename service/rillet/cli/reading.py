@@ -10,7 +10,6 @@ import typer
 
 from rillet.cli.options import option
 from rillet.cli.output import printable, warn
-from rillet.client import ROWS_PER_REQUEST
 from rillet.events.body import ReadOptions
 
 if TYPE_CHECKING:
@@ -36,7 +35,10 @@ OnError = Annotated[ErrorRule, option("ON_ERROR", "Stop at a bad row, or leave i
 Delimiter = Annotated[str | None, option("DELIMITER", "The separator of a CSV file.")]
 Decimal = Annotated[str | None, option("DECIMAL", "The decimal mark: . or ,")]
 DateFormat = Annotated[str | None, option("DATE_FORMAT", "How dates are written, as in %d/%m/%Y.")]
-RowsPerRequest = Annotated[int, option("ROWS_PER_REQUEST", "At most so many at a time.", min=1)]
+RowsPerRequest = Annotated[
+    int | None,
+    option("ROWS_PER_REQUEST", "At most so many at a time; by default it adapts.", min=1),
+]
 
 
 def open_file(
@@ -45,7 +47,7 @@ def open_file(
     delimiter: str | None,
     decimal: str | None,
     date_format: str | None,
-    rows_per_request: int = ROWS_PER_REQUEST,
+    rows_per_request: int | None = None,
 ) -> "File":
     from rillet.client.files import File
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rillet.cli import reading
 from rillet.cli.options import AsJson, Name, Url, connect, option
 from rillet.cli.output import counted, print_lines, report
-from rillet.client import ROWS_PER_REQUEST
 
 if TYPE_CHECKING:
     from rillet.client.files import File
@@ -29,7 +28,7 @@ def predict(
     delimiter: reading.Delimiter = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
-    rows_per_request: reading.RowsPerRequest = ROWS_PER_REQUEST,
+    rows_per_request: reading.RowsPerRequest = None,
     url: Url = None,
     as_json: Annotated[
         bool, option("JSON", "It always prints JSON.", "--json", hidden=True)
@@ -76,7 +75,7 @@ def label(
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
     decimal: reading.Decimal = None,
-    rows_per_request: reading.RowsPerRequest = ROWS_PER_REQUEST,
+    rows_per_request: reading.RowsPerRequest = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -96,7 +95,7 @@ def items(
     delimiter: reading.Delimiter = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
-    rows_per_request: reading.RowsPerRequest = ROWS_PER_REQUEST,
+    rows_per_request: reading.RowsPerRequest = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

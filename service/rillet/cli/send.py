@@ -8,7 +8,6 @@ from rillet.cli import reading, views
 from rillet.cli.failures import terminating_gently
 from rillet.cli.options import AsJson, Name, Url, connect, option
 from rillet.cli.output import counted, print_lines, say, warn
-from rillet.client import ROWS_PER_REQUEST
 from rillet.errors import Invalid, Malformed, TooLarge
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ def _advice(failure: BaseException, tally: "Tally", again: bool) -> list[str]:
     if isinstance(failure, Invalid | Malformed) and failure.row:
         advice.append("Fix the row first, or leave bad rows out with --on-error skip.")
     elif isinstance(failure, TooLarge):
-        advice.append("A lower --rows-per-request makes requests smaller.")
+        advice.append("--rows-per-request makes requests smaller.")
     return advice
 
 
@@ -58,7 +57,7 @@ def send(
     delimiter: reading.Delimiter = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
-    rows_per_request: reading.RowsPerRequest = ROWS_PER_REQUEST,
+    rows_per_request: reading.RowsPerRequest = None,
     retry_s: Annotated[
         float | None, option("RETRY_S", "How long to wait out a failure.", min=0)
     ] = None,

@@ -1,19 +1,29 @@
 """Posts a user's file chunk by chunk, reading the next while the last is in flight."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from rillet.client import ROWS_PER_REQUEST
 from rillet.client.clients import Client
 from rillet.client.replies import Json
 from rillet.client.rows import Route, count_from
+from rillet.client.tables import to_stream
 from rillet.errors import RilletError
 from rillet.events.body import ReadOptions
 from rillet.events.files import Chunk, read_file
+from rillet.events.formats import ARROW
+from rillet.limits import MIB
 
+_REQUEST_S = 0.5
+"""About how long a request should take, unless it has enough rows or bytes before that."""
+_ENOUGH_ROWS, _ENOUGH_BYTES = 100_000, 12 * MIB
 _NUMBER_FIELDS = frozenset({"weight_field", "time_field", "value_field", "rating_field"})
 _CATALOGUE_TEXTS = frozenset({"item", "categories"})
 
@@ -38,10 +48,13 @@ class File:
     path: str | Path
     """Standard input is "-"."""
     options: ReadOptions = ReadOptions()  # noqa: RUF009 (immutable)
-    rows_per_request: int = ROWS_PER_REQUEST
+    rows_per_request: int | None = None
+    """By default it follows how fast the model learns."""
 
     def chunks(self, verbatim: frozenset[str]) -> Iterator[Chunk]:
-        return read_file(self.path, self.options, verbatim, self.rows_per_request)
+        return read_file(
+            self.path, self.options, verbatim, self.rows_per_request or ROWS_PER_REQUEST
+        )
 
     def can_be_reread(self) -> bool:
         return self.path != "-" and Path(self.path).is_file()
@@ -61,15 +74,65 @@ def in_turn(chunks: Iterable[Any], post: Callable[[Any], object]) -> None:
                 in_flight.result()
 
 
-def post_chunk(client: Client, name: str, route: Route, chunk: Chunk, params: Json) -> Json:
-    """Rows in the reply, or in the error, are counted from the start of the file."""
-    try:
-        reply = client.post(name, route, chunk.data, chunk.content_type, chunk.params | params)
-    except RilletError as error:
-        if error.row:
-            error.row += chunk.first_row
-        raise
-    return count_from(chunk.first_row, reply)
+def rows_of(chunk: Chunk) -> Any:
+    """An Arrow table, or lines of JSON."""
+    if chunk.content_type == ARROW:
+        return pa.ipc.open_stream(chunk.data).read_all()
+    return chunk.data.split(b"\n")
+
+
+def _layout(chunk: Chunk) -> pa.Schema | None:
+    return pa.ipc.open_stream(chunk.data).schema if chunk.content_type == ARROW else None
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    first, last = chunks[0], chunks[-1]
+    if first is last:
+        return first
+    if first.content_type == ARROW:
+        data = to_stream(pa.concat_tables(map(rows_of, chunks)))
+    else:
+        data = b"\n".join(chunk.data for chunk in chunks)
+    rows = last.first_row + last.rows - first.first_row
+    return first._replace(data=data, rows=rows, progress=last.progress)
+
+
+class Poster:
+    """Makes requests larger while they are answered quickly, so that round trips cost little."""
+
+    def __init__(self, client: Client, name: str, route: Route, file: File) -> None:
+        self._client, self._name, self._route = client, name, route
+        self._adapts = file.rows_per_request is None
+        self._wanted_rows = 0
+
+    def gathered(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for _, alike in groupby(chunks, _layout):
+            held: list[Chunk] = []
+            rows = size = 0
+            for chunk in alike:
+                held.append(chunk)
+                rows, size = rows + chunk.rows, size + len(chunk.data)
+                if rows >= self._wanted_rows or size >= _ENOUGH_BYTES:
+                    yield _joined(held)
+                    held, rows, size = [], 0, 0
+            if held:
+                yield _joined(held)
+
+    def post(self, chunk: Chunk, params: Json) -> Json:
+        """Rows in the reply, or in the error, are counted from the start of the file."""
+        started = time.perf_counter()
+        try:
+            reply = self._client.post(
+                self._name, self._route, chunk.data, chunk.content_type, chunk.params | params
+            )
+        except RilletError as error:
+            if error.row:
+                error.row += chunk.first_row
+            raise
+        if self._adapts:
+            rate = chunk.rows / (time.perf_counter() - started)
+            self._wanted_rows = min(int(rate * _REQUEST_S), _ENOUGH_ROWS)
+        return count_from(chunk.first_row, reply)
 
 
 def post_file(
@@ -80,5 +143,6 @@ def post_file(
     params: Json,
     on_reply: Callable[[Chunk, Json], object],
 ) -> None:
-    chunks = file.chunks(verbatim_fields(client.model(name)["spec"], route))
-    in_turn(chunks, lambda chunk: on_reply(chunk, post_chunk(client, name, route, chunk, params)))
+    poster = Poster(client, name, route, file)
+    chunks = poster.gathered(file.chunks(verbatim_fields(client.model(name)["spec"], route)))
+    in_turn(chunks, lambda chunk: on_reply(chunk, poster.post(chunk, params)))

@@ -9,12 +9,10 @@ whose name has the next number.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count
-from typing import Any, NamedTuple
-
-import pyarrow as pa
+from typing import NamedTuple
 
 from rillet.client.clients import Client
-from rillet.client.files import File, in_turn, post_chunk, verbatim_fields
+from rillet.client.files import File, Poster, in_turn, rows_of, verbatim_fields
 from rillet.client.fingerprint import Fingerprint, rows_of_mark
 from rillet.client.replies import Skipped, Upload
 from rillet.client.tables import to_stream
@@ -48,12 +46,6 @@ class FileChanged(Conflict):
         self.rows = rows
 
 
-def _rows(chunk: Chunk) -> Any:
-    if chunk.content_type == ARROW:
-        return pa.ipc.open_stream(chunk.data).read_all()
-    return chunk.data.split(b"\n")
-
-
 class _Reading:
     """One pass over the file, with the digest of the rows that it has passed."""
 
@@ -62,22 +54,22 @@ class _Reading:
         self._chunks = file.chunks(verbatim)
         head = Fingerprint(verbatim)
         if first := next(self._chunks, None):
-            head.add(_rows(first)[:1])
+            head.add(rows_of(first)[:1])
             self._chunks = chain([first], self._chunks)
         self.first_row_mark = head.mark()
 
     def skip_to(self, row: int) -> None:
         while (wanted := row - self.fingerprint.rows) > 0 and (chunk := next(self._chunks, None)):
-            rows = _rows(chunk)
+            rows = rows_of(chunk)
             self.fingerprint.add(rows[:wanted])
             if len(rest := rows[wanted:]):
                 data = to_stream(rest) if chunk.content_type == ARROW else b"\n".join(rest)
                 remainder = chunk._replace(data=data, rows=len(rest), first_row=row)
                 self._chunks = chain([remainder], self._chunks)
 
-    def marked_chunks(self) -> Iterator[tuple[Chunk, str]]:
-        for chunk in self._chunks:
-            self.fingerprint.add(_rows(chunk))
+    def marked_chunks(self, poster: Poster) -> Iterator[tuple[Chunk, str]]:
+        for chunk in poster.gathered(self._chunks):
+            self.fingerprint.add(rows_of(chunk))
             yield chunk, self.fingerprint.mark()
 
 
@@ -128,11 +120,12 @@ def send_file(
     reading, upload, offset = _find_start(client, name, file, again, skip_rows)
     reading.skip_to(skip_rows)
     tally.earlier = reading.fingerprint.rows
+    poster = Poster(client, name, "events", file)
 
     def post(marked: tuple[Chunk, str]) -> None:
         chunk, mark = marked
         place = {"upload": upload, "offset": offset + tally.rows, "mark": mark}
-        reply = post_chunk(client, name, "events", chunk, place)
+        reply = poster.post(chunk, place)
         if reply.get("duplicate") and client.upload(name, upload)["mark"] != mark:
             raise Conflict("another process is sending this file, or one with the same first row")
         skipped = reply.get("skipped", [])
@@ -143,5 +136,5 @@ def send_file(
         tally.skipped += skipped[: LISTED_SKIPS - len(tally.skipped)]
         on_chunk(chunk)
 
-    in_turn(reading.marked_chunks(), post)
+    in_turn(reading.marked_chunks(poster), post)
     return tally
