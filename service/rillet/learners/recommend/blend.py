@@ -19,7 +19,7 @@ SIGNALS = {
     "items_in_favour": 0.1,
     "trending": 0.3,
     "lasting_popularity": 0.3,
-    "surging": 0.0,
+    "surging": 0.15,
     "catalogue_likeness": 1.5,
     "predicted_rating": 0.2,
     "popularity_unlike_history": 0.0,

@@ -7,10 +7,11 @@ import math
 
 import numpy as np
 
-from rillet.kernels import Array, tight_kernel
-from rillet.learners.ids import NONE, Index, find
+from rillet.kernels import Array
+from rillet.learners.ids import NONE, SIZE, Index, find
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
 from rillet.learners.recommend.history import HISTORY, Histories, read
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel, prefetch
 from rillet.learners.recommend.neighbours import WAYS
 from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
 from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
@@ -35,26 +36,26 @@ INTEREST_DOUBT = 2.0
 """Keeps an item that has been touched once from speaking as surely as one touched often."""
 
 
-@tight_kernel
+@inlined_kernel
 def _block(marks: Marks, item: np.uint64) -> None:
     spot = place(marks, item)
     marks.keys[spot], marks.values[spot] = item, BLOCKED
 
 
-@tight_kernel
+@inlined_kernel
 def is_blocked(marks: Marks, item: np.uint64) -> bool:
     spot = place(marks, item)
     return bool(marks.keys[spot] != 0 and marks.values[spot] == BLOCKED)
 
 
-@tight_kernel
+@inlined_kernel
 def evidence(search: Search, item: np.uint64) -> int:
     """The item's place in `found`, or a negative number."""
     spot = place(search.marks, item)
     return int(search.marks.values[spot] if search.marks.keys[spot] else NONE)
 
 
-@tight_kernel
+@inlined_kernel
 def _meet(marks: Marks, found: Records, tally: Records, item: np.uint64) -> int:
     """The item's place in `found`, new if need be, or BLOCKED."""
     spot = place(marks, item)
@@ -67,7 +68,7 @@ def _meet(marks: Marks, found: Records, tally: Records, item: np.uint64) -> int:
     return int(marks.values[spot])
 
 
-@tight_kernel
+@inlined_kernel
 def _add_source(search: Search, item_ids: Index, item: np.uint64, weight: float) -> None:
     tally, row = search.tally[0], find(item_ids, item)
     if row == NONE or not weight or tally.sources == HISTORY:
@@ -80,7 +81,7 @@ def _add_source(search: Search, item_ids: Index, item: np.uint64, weight: float)
     tally.sources += 1
 
 
-@tight_kernel
+@inner_kernel
 def begin(
     search: Search, histories: Histories, item_ids: Index, user: int, request: Request, listed: bool
 ) -> None:
@@ -112,13 +113,13 @@ def begin(
             _block(marks, entries[at].item)
 
 
-@tight_kernel
+@inner_kernel
 def say_of(source: Records, items: Records) -> float:
     """What a source's neighbour weights are multiplied by; a popular item says less per pair."""
     return float(source.weight / math.sqrt(items[source.row].interest + INTEREST_DOUBT))
 
 
-@tight_kernel
+@inner_kernel
 def follow_neighbours(search: Search, neighbours: Records, items: Records) -> None:
     tally, marks, found = search.tally[0], search.marks, search.found
     for position in range(tally.sources):
@@ -126,7 +127,9 @@ def follow_neighbours(search: Search, neighbours: Records, items: Records) -> No
         say, recency = say_of(source, items), HISTORY_DECAY**position
         as_last = np.float32(say if position == 0 else 0)
         as_latest, as_history = np.float32(say * LATEST_DECAY**position), np.float32(say * recency)
+        following = neighbours[search.sources[min(position + 1, tally.sources - 1)].row]
         for group in range(neighbours.shape[1]):
+            prefetch(following, group)
             entries = neighbours[source.row, group]
             for way in range(WAYS):
                 item, weight = entries.items[way], entries.weights[way]
@@ -140,16 +143,16 @@ def follow_neighbours(search: Search, neighbours: Records, items: Records) -> No
                     found[at].in_favour += np.float32(recency)
 
 
-@tight_kernel
+@inlined_kernel
 def _rarity(listings: Listings, key: np.uint64) -> tuple[int, float]:
     """The trait's row, and how much sharing it means: nothing, if no other item has it."""
     row = find(listings.trait_ids, key)
     if row == NONE or listings.spreads[row].items < 2:
         return row, 0.0
-    return row, math.log((len(listings.ids.hashes) + 1) / listings.spreads[row].items)
+    return row, math.log((listings.ids.counters[SIZE] + 1) / listings.spreads[row].items)
 
 
-@tight_kernel
+@inner_kernel
 def follow_traits(search: Search, listings: Listings) -> None:
     """Profiles the latest sources by their traits, and meets items that share some."""
     tally, profile, weights = search.tally[0], search.profile, search.profile_weights
@@ -182,7 +185,7 @@ def follow_traits(search: Search, listings: Listings) -> None:
                     search.found[at].shared_traits += weight
 
 
-@tight_kernel
+@inlined_kernel
 def likeness(search: Search, listings: Listings, item: np.uint64) -> float:
     """The share of the profile's traits that the item has, from 0 to 1."""
     listing, total = find(listings.ids, item), 0.0
@@ -193,7 +196,7 @@ def likeness(search: Search, listings: Listings, item: np.uint64) -> float:
     return total
 
 
-@tight_kernel
+@inlined_kernel
 def add_to_pool(
     search: Search, item_ids: Index, listings: Listings, categories: Array, item: np.uint64
 ) -> bool:
@@ -212,7 +215,7 @@ def add_to_pool(
     return True
 
 
-@tight_kernel
+@inner_kernel
 def fill_pool(
     search: Search, item_ids: Index, listings: Listings, popularity: Popularity, request: Request
 ) -> None:
@@ -235,6 +238,8 @@ def fill_pool(
                 and (not len(categories) or may_show(listings, found.item, categories))
             ):
                 size = offer(shortlist, size, promise, found.item, at)
+        for at in range(size):
+            prefetch(item_ids.buckets, np.int64(shortlist[at].item) & (len(item_ids.buckets) - 1))
         for at in range(size):
             add_to_pool(search, item_ids, listings, categories, shortlist[at].item)
     for horizon in range(0 if request.similar else BOARDS):

@@ -11,9 +11,10 @@ from rillet.events.texts import Texts, starts_of
 from rillet.kernels import F64, I64, U64, Array, tight_kernel
 from rillet.learners.blobs import Blobs
 from rillet.learners.ids import NONE, IdTable, Index, claim, find
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.spec import RecommenderSpec
-from rillet.learners.recommend.tables import Records, Table, record
-from rillet.learners.state import State, Stateful
+from rillet.learners.recommend.tables import Records, Table, Viewed, record
+from rillet.learners.state import State
 
 MAX_CATEGORIES = 32
 MAX_TRAITS = 48
@@ -40,12 +41,12 @@ class Listings(NamedTuple):
     spreads: Records
 
 
-@tight_kernel
+@inner_kernel
 def category_bit(key: np.uint32) -> np.uint64:
     return np.uint64(1) << np.uint64(key % 64)
 
 
-@tight_kernel
+@inlined_kernel
 def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
     """Whether the item is not hidden, and is in one of the categories if any are given."""
     row = find(listings.ids, item)
@@ -57,7 +58,7 @@ def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
     return matches and not listing.hidden
 
 
-@tight_kernel
+@inner_kernel
 def _holds(traits: Records, count: int, key: int) -> bool:
     found = False
     for at in range(count):
@@ -65,7 +66,7 @@ def _holds(traits: Records, count: int, key: int) -> bool:
     return found
 
 
-@tight_kernel
+@inner_kernel
 def shared_traits(listings: Listings, item: np.uint64, other: np.uint64) -> int:
     row, other_row, shared = find(listings.ids, item), find(listings.ids, other), 0
     if row != NONE and other_row != NONE:
@@ -75,7 +76,7 @@ def shared_traits(listings: Listings, item: np.uint64, other: np.uint64) -> int:
     return shared
 
 
-@tight_kernel
+@inner_kernel
 def _merge(old: Records, old_count: int, given: Records, merged: Records) -> int:
     """The given traits, and the old ones of fields that were left out."""
     count = 0
@@ -165,7 +166,7 @@ def _traits(batch: Batch) -> tuple[I64, Records]:
     return starts_of(lengths[0] + lengths[1]), traits[np.argsort(rows, kind="stable")]
 
 
-class Catalogue(Stateful):
+class Catalogue(Viewed):
     """Items are hidden, never removed, so an item's row is for good."""
 
     SCHEMA: ClassVar[Schema] = Schema(

@@ -13,6 +13,7 @@ from rillet.learners.ids import NONE
 from rillet.learners.recommend.base import Recommender
 from rillet.learners.recommend.catalogue import Catalogue
 from rillet.learners.recommend.learning import (
+    TEST,
     Answers,
     Events,
     learn_events,
@@ -28,7 +29,7 @@ from rillet.learners.recommend.query import Query, SimilarQuery
 from rillet.learners.recommend.samples import shop_events
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.learners.recommend.users import forget, merge
-from rillet.learners.recommend.workspace import PLAIN, scratch
+from rillet.learners.recommend.workspace import scratch
 
 TOP_ITEMS = 20
 
@@ -76,7 +77,7 @@ class Factorization(Recommender):
         answers = Answers(np.empty(size), np.empty(size), np.empty(size), np.empty(size, np.int64))
         listings, work, done = self._catalogue.listings(), scratch.workspace, 0
         while (
-            done := learn_events(memory.model(), listings, events, answers, done, PLAIN, work)
+            done := learn_events(memory.model(), listings, events, answers, done, TEST, work)
         ) < size:
             memory.make_room()
         self._name_new_items(answers.new_rows, items)

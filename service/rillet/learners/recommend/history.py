@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import I32, tight_kernel
+from rillet.learners.recommend.inner import inner_kernel
 from rillet.learners.recommend.scratch import Marks, clear, place
 from rillet.learners.recommend.tables import Records, record
 
@@ -20,8 +21,8 @@ NO_BLOCK = 0
 STRENGTH_UNIT = 0.01
 SESSION_GAP_S = 1800
 
-ENTRY = record(item="<u8", time="<u4", strength="<u2", seen="?")
-EVENT = record(item="<u8", time="<i8", rating="<f8", strength="<f8", seen="?")
+ENTRY = record(item="<u8", time="<u4", strength="<u2", seen="?", disliked="?")
+EVENT = record(item="<u8", time="<i8", strength="<f8", timed="?", rated="?", seen="?")
 """What `note` takes."""
 CHAIN = record(active_at="<i8", block="<i4", length="<u2", tidy_length="<u2")
 """`active_at` is the model's count of events at the user's last one."""
@@ -54,7 +55,7 @@ def read(histories: Histories, user: int, entries: Records) -> int:
     return int(count)
 
 
-@tight_kernel
+@inner_kernel
 def _overwrite(histories: Histories, user: int, entries: Records) -> None:
     chain = histories.chains[user]
     block, slot = chain.block, (np.int64(chain.length) - 1) % BLOCK
@@ -65,7 +66,7 @@ def _overwrite(histories: Histories, user: int, entries: Records) -> None:
             block, slot = histories.links[block], BLOCK - 1
 
 
-@tight_kernel
+@inner_kernel
 def _lengthen(histories: Histories, user: int) -> None:
     chain, stock = histories.chains[user], histories.stock[0]
     if chain.length % BLOCK == 0:
@@ -79,7 +80,7 @@ def _lengthen(histories: Histories, user: int) -> None:
     chain.length += 1
 
 
-@tight_kernel
+@inner_kernel
 def erase(histories: Histories, user: int) -> None:
     chain, stock = histories.chains[user], histories.stock[0]
     while chain.block != NO_BLOCK:
@@ -115,7 +116,7 @@ def rewrite(histories: Histories, user: int, entries: Records, marks: Marks) -> 
     histories.chains[user].tidy_length = kept
 
 
-@tight_kernel
+@inner_kernel
 def note(
     histories: Histories, user: int, event: Records, entries: Records, marks: Marks
 ) -> tuple[int, int, float]:
@@ -128,25 +129,28 @@ def note(
     hole = 0
     while hole < count and entries[hole].item != event.item:
         hole += 1
-    time, seen = event.time, event.seen
-    strength, held = np.int64(event.strength / STRENGTH_UNIT + 0.5), 0
+    time, seen, disliked = event.time, event.seen, event.rated and not event.strength
+    if count and not event.timed:
+        time = max(time, entries[0].time)
+    held = np.int64(0)
     if hole == count:
         _lengthen(histories, user)
         count += 1
     else:
         earlier = entries[hole]
-        held = np.int64(earlier.strength)  # type: ignore[assignment]
-        is_verdict = not np.isnan(event.rating) or strength == 0
-        if not is_verdict or time < earlier.time:
-            # Looking at an item again does not take back a dislike or a purchase.
-            strength = np.int64(max(strength, held) if held and not is_verdict else held)
+        # Only a later rating takes back a dislike.
+        if not event.rated or time < earlier.time:
+            disliked = earlier.disliked
+        held = np.int64(earlier.strength)
         time, seen = max(time, earlier.time), seen or earlier.seen
+    strength = 0 if disliked else max(held, round(event.strength / STRENGTH_UNIT))
     position = hole
     while position and entries[position - 1].time <= time:
         entries[position] = entries[position - 1]
         position -= 1
     entry = entries[position]
-    entry.item, entry.time, entry.strength, entry.seen = event.item, time, strength, seen
+    entry.item, entry.time, entry.strength = event.item, time, strength
+    entry.seen, entry.disliked = seen, disliked
     _overwrite(histories, user, entries[: hole + 1])
     chain = histories.chains[user]
     if chain.length > chain.tidy_length * TIDY_GROWTH + HISTORY:

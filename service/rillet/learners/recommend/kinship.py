@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, tight_kernel
+from rillet.kernels import F32
 from rillet.learners.ids import NONE, find
 from rillet.learners.recommend.catalogue import Listings
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.ratings import MEAN, Ratings, expected
 from rillet.learners.recommend.tables import Records, record
 
@@ -26,7 +27,7 @@ class Kinship(NamedTuple):
     factors: F32
 
 
-@tight_kernel
+@inner_kernel
 def share(
     kinship: Kinship, listings: Listings, ratings: Ratings, item: np.uint64, row: int
 ) -> None:
@@ -46,7 +47,7 @@ def share(
             factors[at] += (ratings.item_factors[row, MEAN, at] - factors[at]) / kin.count
 
 
-@tight_kernel
+@inner_kernel
 def guess(kinship: Kinship, listings: Listings, item: np.uint64, factors: F32) -> float:
     """Fills in the item's likely factors, and returns its likely bias."""
     for at in range(len(factors)):
@@ -68,7 +69,7 @@ def guess(kinship: Kinship, listings: Listings, item: np.uint64, factors: F32) -
     return bias / total
 
 
-@tight_kernel
+@inlined_kernel
 def standard_rating(
     ratings: Ratings,
     kinship: Kinship,

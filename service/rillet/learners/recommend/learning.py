@@ -10,7 +10,8 @@ from rillet.learners.ids import LIMIT, NONE, SIZE, USED, Index, claim, find
 from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked
 from rillet.learners.recommend.catalogue import Listings
-from rillet.learners.recommend.history import NO_BLOCK, erase, note
+from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, erase, note
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel, merged_kernel, prefetch
 from rillet.learners.recommend.kinship import Kinship, guess, share, standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import link, reset_neighbours
@@ -35,17 +36,23 @@ from rillet.learners.recommend.ratings import (
 )
 from rillet.learners.recommend.spec import MAX_STRENGTH
 from rillet.learners.recommend.tables import Records
-from rillet.learners.recommend.workspace import Request, Workspace
+from rillet.learners.recommend.workspace import NO_CATEGORIES, Request, Workspace
 
 TESTED_PLACES = 10
 # One event in so many is ranked, to score the model and teach the blend: often at first.
 MIN_TEST_INTERVAL = 2
-MAX_TEST_INTERVAL = 64
-EVENTS_PER_INTERVAL = 6000
+MAX_TEST_INTERVAL = 256
+EVENTS_PER_INTERVAL = 3000
 SCANNED_PER_EVENT = 16
 """Without a blend a ranking reads every item, so tests are rarer the more items there are."""
 MAX_TIME = np.iinfo(np.uint32).max
 MAX_WEIGHT = 1000.0
+
+_NO_ITEMS = np.zeros(0, np.uint64)
+TEST = Request(
+    _NO_ITEMS, _NO_ITEMS, _NO_ITEMS, NO_CATEGORIES, False, False, TESTED_PLACES, TESTED_PLACES
+)
+"""The plain top list, with nothing explained."""
 
 
 class Events(NamedTuple):
@@ -67,7 +74,7 @@ class Answers(NamedTuple):
     """The row that the event's item was given, if it was new."""
 
 
-@tight_kernel
+@inner_kernel
 def _seconds(given: float, clock: Records) -> int:
     return int(clock.time if np.isnan(given) else np.int64(min(max(given, 0), MAX_TIME)))
 
@@ -86,14 +93,14 @@ def predict_ratings(
         out[at] = as_rating(ratings.scale[0], standard)
 
 
-@tight_kernel
+@inner_kernel
 def _reset_user(model: Model, user: int) -> None:
     erase(model.histories, user)
     model.histories.chains[user].active_at = 0
     reset_rater(model.ratings, user)
 
 
-@tight_kernel
+@inner_kernel
 def _reset_item(model: Model, row: int) -> None:
     reset_popularity(model.popularity, row)
     reset_neighbours(model.neighbours, row)
@@ -124,17 +131,44 @@ def list_items(model: Model, listings: Listings, items: U64, new_rows: I64) -> N
             share(model.kinship, listings, model.ratings, items[at], row)
 
 
-@tight_kernel
+@inlined_kernel
 def _has_room(ids: Index, rows: int) -> bool:
     return bool(min(ids.counters[SIZE] + 1, ids.counters[LIMIT]) <= min(rows, len(ids.hashes)))
 
 
-@tight_kernel
+@inlined_kernel
+def _look_ahead(model: Model, events: Events, at: int) -> None:
+    """Loads what the next events need in three stages, each led by the one before."""
+    if at + 3 >= len(events.users):
+        return
+    histories, ratings = model.histories, model.ratings
+    for ids, keys in (model.user_ids, events.users), (model.item_ids, events.items):
+        prefetch(ids.buckets, np.int64(keys[at + 3]) & (len(ids.buckets) - 1))
+    user, row = (
+        find(model.user_ids, events.users[at + 2]),
+        find(model.item_ids, events.items[at + 2]),
+    )
+    prefetch(histories.chains, user)
+    prefetch(ratings.users, user)
+    prefetch(ratings.user_factors, user)
+    prefetch(model.user_ids.older, user)
+    prefetch(model.user_ids.newer, user)
+    prefetch(model.popularity.items, row)
+    prefetch(ratings.items, row)
+    prefetch(ratings.item_factors, row)
+    user = find(model.user_ids, events.users[at + 1])
+    block = NO_BLOCK if user == NONE else histories.chains[user].block
+    for _ in range(HISTORY // BLOCK):
+        prefetch(histories.blocks, block)
+        block = histories.links[block]
+
+
+@merged_kernel
 def _test(
-    model: Model, listings: Listings, user: int, item: np.uint64, plain: Request, work: Workspace
+    model: Model, listings: Listings, user: U64, item: np.uint64, test: Request, work: Workspace
 ) -> tuple[float, float]:
     """Whether the model's list and the trending list held the item. Teaches the blend."""
-    count = rank(model, listings, user, plain, np.int64(TESTED_PLACES), work)
+    count = rank(model, listings, user, test, work)
     search = work.search
     if is_blocked(search.marks, item):
         return np.nan, np.nan
@@ -155,7 +189,7 @@ def _test(
     return hit * 1.0, baseline_hit * 1.0
 
 
-@tight_kernel
+@inner_kernel
 def _rate(
     ratings: Ratings,
     kinship: Kinship,
@@ -185,7 +219,7 @@ def learn_events(
     events: Events,
     answers: Answers,
     start: int,
-    plain: Request,
+    test: Request,
     work: Workspace,
 ) -> int:
     """Stops where a table is full, and returns the position of the first event not learned."""
@@ -201,6 +235,7 @@ def learn_events(
             and (stock.free != NO_BLOCK or stock.issued + 1 < len(histories.links))
         ):
             return at
+        _look_ahead(model, events, at)
         item, rating, weight = (
             events.items[at],
             events.ratings[at],
@@ -224,7 +259,7 @@ def learn_events(
             interval = max(interval, item_ids.counters[SIZE] // SCANNED_PER_EVENT)
         if strength and draw % interval == 0:
             answers.hits[at], answers.baseline_hits[at] = _test(
-                model, listings, user, item, plain, work
+                model, listings, events.users[at : at + 1], item, test, work
             )
 
         is_late = advance(clock, time)
@@ -238,7 +273,11 @@ def learn_events(
         histories.chains[user].active_at = clock.events
 
         event.item, event.time, event.seen = item, time, events.seen[at]
-        event.rating, event.strength = rating, strength
+        event.strength, event.timed, event.rated = (
+            strength,
+            not np.isnan(events.times[at]),
+            is_rated,
+        )
         length, position, gain = note(histories, user, event, search.entries, search.marks)
         if gain:
             count_interest(popularity, row, gain, is_late)
@@ -264,7 +303,7 @@ def learn_events(
     return len(events.users)
 
 
-@tight_kernel
+@inner_kernel
 def _drop_interest_factors(model: Model) -> None:
     for user in range(model.user_ids.counters[USED]):
         reset_rater(model.ratings, user)

@@ -8,8 +8,8 @@ from rillet.learners.ids import NONE
 from rillet.learners.recommend.catalogue import Catalogue, category_keys
 from rillet.learners.recommend.memory import Memory
 from rillet.learners.recommend.query import Page, Query, SimilarQuery
-from rillet.learners.recommend.ranking import explain, rank
-from rillet.learners.recommend.workspace import PLAIN, REASONS, Request, scratch
+from rillet.learners.recommend.ranking import rank
+from rillet.learners.recommend.workspace import NO_CATEGORIES, Request, scratch
 
 
 def _page(
@@ -26,17 +26,17 @@ def _page(
         hashes[1:first_excluded],
         hashes[first_excluded:first_candidate],
         hashes[first_candidate:],
-        category_keys(query.category) if query.category else PLAIN.categories,
+        category_keys(query.category) if query.category else NO_CATEGORIES,
         query.include_seen,
         similar,
+        query.offset,
+        query.offset + query.n,
     )
-    user = memory.user_ids.find(hashes[:1])[0]
-    model, listings, work = memory.model(), catalogue.listings(), scratch.workspace
-    count = rank(model, listings, user, request, query.offset + query.n, work)
+    work = scratch.workspace
+    count = rank(memory.model(), catalogue.listings(), hashes[:1], request, work)
     page = work.picks[query.offset : count]
     sources = work.search.sources[: work.search.tally["sources"][0]]
-    reasons = np.empty((len(page), REASONS), np.int64)
-    explain(model, listings, page, work, reasons)
+    reasons = work.reasons[: len(page)]
 
     rows = np.concatenate([sources["row"], page["ref"]])
     if candidates:

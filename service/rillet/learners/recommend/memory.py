@@ -21,8 +21,8 @@ from rillet.learners.recommend.popularity import (
 )
 from rillet.learners.recommend.ratings import RATED, RATER, SCALE, Ratings
 from rillet.learners.recommend.spec import RecommenderSpec
-from rillet.learners.recommend.tables import Records, Table
-from rillet.learners.state import State, Stateful
+from rillet.learners.recommend.tables import Records, Table, Viewed
+from rillet.learners.state import State
 
 FLOAT = np.dtype("<f4")
 MIN_STEP = 16
@@ -54,7 +54,7 @@ def _grow(tables: tuple[Table, ...], needed: int) -> int:
     return length
 
 
-class Memory(Stateful):
+class Memory(Viewed):
     def __init__(self, spec: RecommenderSpec, blends: bool) -> None:
         self.user_ids = IdTable(spec.max_users)
         self.chains = Table(CHAIN)

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from rillet.kernels import tight_kernel
 from rillet.learners.ids import NONE, Index, find
 from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel, prefetch
 from rillet.learners.recommend.tables import Records, record
 
 SETS = 14
@@ -19,8 +19,9 @@ NEIGHBOURS = record(items=("<u8", WAYS), weights=("<f4", WAYS))
 
 WINDOW = 8
 """An event is paired with so many of the user's others."""
-ADJACENT_DECAY = 0.4
-NEARBY_DECAY = 0.85
+ADJACENT = 0.4 ** np.arange(WINDOW)
+NEARBY = 0.85 ** np.arange(WINDOW)
+"""The two parts of a pair's weight, by the number of items between them."""
 BACKWARD_SHARE = 0.3
 """What "b followed a" says for a following b."""
 OTHER_SESSION_SHARE = 0.3
@@ -28,13 +29,13 @@ AGEING = 0.04
 """What a full set loses to each newcomer, so that old neighbours give way."""
 
 
-@tight_kernel
+@inner_kernel
 def _set_of(item: np.uint64) -> int:
     # The low bits already choose the item's place in hash tables.
     return int(np.int64(item >> np.uint64(32)) % SETS)
 
 
-@tight_kernel
+@inlined_kernel
 def weight_between(neighbours: Records, row: int, item: np.uint64) -> float:
     entries = neighbours[row, _set_of(item)]
     for way in range(WAYS):
@@ -43,7 +44,7 @@ def weight_between(neighbours: Records, row: int, item: np.uint64) -> float:
     return 0.0
 
 
-@tight_kernel
+@inlined_kernel
 def _strengthen(entries: Records, item: np.uint64, weight: float) -> None:
     items, weights = entries.items, entries.weights
     weakest, least = 0, weights[0]
@@ -61,13 +62,17 @@ def _strengthen(entries: Records, item: np.uint64, weight: float) -> None:
         items[weakest], weights[weakest] = item, weight
 
 
-@tight_kernel
+@inner_kernel
 def link(
     neighbours: Records, item_ids: Index, row: int, history: Records, position: int, gain: float
 ) -> None:
     """Pairs the item in `row`, which stands at `position` in a history, with those around it."""
     own = history[position]
-    for at in range(max(position - WINDOW, 0), min(position + WINDOW + 1, len(history))):
+    first, stop = max(position - WINDOW, 0), min(position + WINDOW + 1, len(history))
+    for at in range(first, stop):
+        prefetch(neighbours[row], _set_of(history[at].item))
+        prefetch(neighbours[find(item_ids, history[at].item)], _set_of(own.item))
+    for at in range(first, stop):
         other = history[at]
         other_row = find(item_ids, other.item)
         if at == position or other_row == NONE or not other.strength:
@@ -76,7 +81,7 @@ def link(
         if abs(np.int64(own.time) - np.int64(other.time)) > SESSION_GAP_S:
             weight *= OTHER_SESSION_SHARE
         between = abs(at - position) - 1
-        adjacent, nearby = ADJACENT_DECAY**between, NEARBY_DECAY**between
+        adjacent, nearby = ADJACENT[between], NEARBY[between]
         forward, backward = nearby + adjacent, nearby + BACKWARD_SHARE * adjacent
         if at < position:
             forward, backward = backward, forward
@@ -84,7 +89,7 @@ def link(
         _strengthen(neighbours[row, _set_of(other.item)], other.item, weight * backward)
 
 
-@tight_kernel
+@inner_kernel
 def reset_neighbours(neighbours: Records, row: int) -> None:
     for at in range(neighbours.shape[1]):
         for way in range(WAYS):

@@ -6,8 +6,8 @@ A count is kept as its logarithm plus the clock over the horizon, so time passes
 import math
 from typing import NamedTuple
 
-from rillet.kernels import tight_kernel
 from rillet.learners.ids import NONE
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 HORIZONS = (2500.0, 100_000.0, 200.0)
@@ -36,7 +36,7 @@ class Popularity(NamedTuple):
     clock: Records
 
 
-@tight_kernel
+@inner_kernel
 def advance(clock: Records, time: int) -> bool:
     """Counts an event, and says whether it is late."""
     clock.events += 1
@@ -50,18 +50,18 @@ def advance(clock: Records, time: int) -> bool:
     return bool(clock.late_run)
 
 
-@tight_kernel
+@inner_kernel
 def _now(clock: Records, horizon: int) -> float:
     return float((clock.events if horizon == LASTING else clock.ticks) / HORIZONS[horizon])
 
 
-@tight_kernel
+@inlined_kernel
 def log_count(popularity: Popularity, row: int, horizon: int) -> float:
     level = popularity.items[row].levels[horizon]
     return float(max(level - _now(popularity.clock[0], horizon), QUIET))
 
 
-@tight_kernel
+@inner_kernel
 def _position(board: Records, row: int, level: float) -> int:
     """The item's place on the board, or else the last place."""
     at = LEADERS - 1
@@ -72,7 +72,7 @@ def _position(board: Records, row: int, level: float) -> int:
     return at
 
 
-@tight_kernel
+@inner_kernel
 def count_interest(popularity: Popularity, row: int, strength: float, is_late: bool) -> None:
     item = popularity.items[row]
     item.interest += strength
@@ -90,7 +90,7 @@ def count_interest(popularity: Popularity, row: int, strength: float, is_late: b
             board[at].level, board[at].row = level, row
 
 
-@tight_kernel
+@inner_kernel
 def reset_popularity(popularity: Popularity, row: int) -> None:
     item = popularity.items[row]
     for horizon in range(BOARDS if item.interest else 0):
@@ -105,7 +105,7 @@ def reset_popularity(popularity: Popularity, row: int) -> None:
     item.born_at, item.interest = popularity.clock[0].events, 0
 
 
-@tight_kernel
+@inlined_kernel
 def leader(popularity: Popularity, horizon: int, at: int) -> int:
     """The row in that place, or NONE past the last."""
     entry = popularity.leaders[horizon, at]

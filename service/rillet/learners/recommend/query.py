@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 MAX_PAGE = 1000
 MAX_OFFSET = 10_000
 MAX_LISTED = 10_000
+MAX_CATEGORY_FILTERS = 100
 
 
 def _as_text(value: object) -> object:
@@ -21,6 +22,9 @@ def _as_list(value: object) -> object:
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=512), BeforeValidator(_as_text)]
 Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_LISTED), BeforeValidator(_as_list)]
+Categories = Annotated[
+    tuple[Id, ...], Field(max_length=MAX_CATEGORY_FILTERS), BeforeValidator(_as_list)
+]
 
 
 class Page(BaseModel):
@@ -29,7 +33,7 @@ class Page(BaseModel):
     n: int = Field(10, ge=1, le=MAX_PAGE, description="How many items to return.")
     offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
     exclude: Ids = Field((), description="Items to leave out.")
-    category: Ids = Field((), description="Only items in any of these categories.")
+    category: Categories = Field((), description="Only items in any of these categories.")
     candidate: Ids | None = Field(None, description="Ranks only these items.")
     user: Id | None = Field(None, description="Whose list it is; their seen items are left out.")
     include_seen: bool = Field(False, description="Keeps seen and recent items in the list.")

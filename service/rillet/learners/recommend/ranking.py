@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rillet.kernels import F32, I64, summing_kernel, tight_kernel
+from rillet.kernels import F32, I64, U64, summing_kernel, tight_kernel
 from rillet.learners.ids import NONE, USED, find
 from rillet.learners.recommend.candidates import (
     BLOCKED,
@@ -20,15 +20,22 @@ from rillet.learners.recommend.candidates import (
     say_of,
 )
 from rillet.learners.recommend.catalogue import Listings, category_bit, may_show, shared_traits
+from rillet.learners.recommend.inner import inner_kernel
 from rillet.learners.recommend.kinship import guess, standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import weight_between
-from rillet.learners.recommend.popularity import LASTING, log_count
+from rillet.learners.recommend.popularity import LASTING, Popularity, log_count
 from rillet.learners.recommend.ratings import MEAN, as_rating
 from rillet.learners.recommend.scratch import is_in_reach, offer, sort_best_first
 from rillet.learners.recommend.signals import score_by_similarity, score_for_user
 from rillet.learners.recommend.tables import Records
-from rillet.learners.recommend.workspace import LIKENESS_SOURCES, REASONS, Request, Workspace
+from rillet.learners.recommend.workspace import (
+    LIKENESS_SOURCES,
+    REASONS,
+    Request,
+    Search,
+    Workspace,
+)
 
 DEBUT_PLACE = 7
 """The place that the best-matching new item is lifted to, or it would never be tried."""
@@ -48,24 +55,26 @@ def _cosine(left: F32, right: F32) -> float:
     return float(product / math.sqrt(left_square * right_square)) if product else 0.0
 
 
-@tight_kernel
-def _lift_debut(model: Model, listings: Listings, work: Workspace) -> None:
-    search, events = work.search, model.popularity.clock[0].events
+@inner_kernel
+def _lift_debut(
+    popularity: Popularity, rated: Records, listings: Listings, search: Search, chances: F32
+) -> None:
+    events = popularity.clock[0].events
     debut, best = NONE, DEBUT_LIKENESS
     leading, size = search.shortlist[:DEBUT_PLACE], np.int64(0)
     for at in range(search.tally[0].pooled):
         item, row = search.pool[at].item, search.pool[at].ref
-        size = offer(leading, size, np.float64(work.chances[at]), item, row)
-        born_at = model.popularity.items[row].born_at
-        if born_at > max(events - DEBUT_EVENTS, 0) and not model.popularity.items[row].interest:
+        size = offer(leading, size, np.float64(chances[at]), item, row)
+        born_at = popularity.items[row].born_at
+        if born_at > max(events - DEBUT_EVENTS, 0) and not popularity.items[row].interest:
             alike = likeness(search, listings, item)
-            if alike > best and not model.ratings.items[row].count:
+            if alike > best and not rated[row].count:
                 debut, best = at, alike
     if debut != NONE:
-        work.chances[debut] = max(work.chances[debut], leading[0].score)
+        chances[debut] = max(chances[debut], leading[0].score)
 
 
-@tight_kernel
+@inner_kernel
 def _scan(
     model: Model, listings: Listings, user: int, request: Request, work: Workspace, picks: Records
 ) -> int:
@@ -121,12 +130,52 @@ def _scan(
     return int(size)
 
 
+@inner_kernel
+def _score_tail(popularity: Popularity, tail: Records, ceiling: float) -> None:
+    """By popularity, scaled so that scores keep falling down the list."""
+    for at in range(len(tail)):
+        row = tail[at].ref
+        fame = 0.0 if row == NONE else math.exp(log_count(popularity, row, LASTING))
+        tail[at].score = ceiling * fame / (fame + popularity.clock[0].events + 1)
+
+
+@inner_kernel
+def _explain(
+    neighbours: Records,
+    items: Records,
+    listings: Listings,
+    search: Search,
+    page: Records,
+    reasons: I64,
+) -> None:
+    """For each pick, the positions of the sources that did most for it, then NONE."""
+    for at in range(len(page)):
+        item, best, size = page[at].item, search.shortlist[:REASONS], np.int64(0)
+        for position in range(search.tally[0].sources if neighbours.shape[1] else 0):
+            source = search.sources[position]
+            part = weight_between(neighbours, source.row, item)
+            if part:
+                part *= say_of(source, items)
+            elif position < LIKENESS_SOURCES and len(listings.items):
+                part = TRAIT_AS_REASON * shared_traits(listings, source.item, item)
+            if part and source.item != item:
+                part *= LATEST_DECAY**position + HISTORY_DECAY**position
+                size = offer(best, size, part, source.item, position)
+        sort_best_first(best, size)
+        for slot in range(REASONS):
+            reasons[at, slot] = best[slot].ref if slot < size else NONE
+
+
 @tight_kernel
 def rank(
-    model: Model, listings: Listings, user: int, request: Request, count: int, work: Workspace
+    model: Model, listings: Listings, user_hash: U64, request: Request, work: Workspace
 ) -> int:
-    """Puts up to `count` items in `work.picks`, and returns how many."""
-    search, picks, popularity = work.search, work.picks[:count], model.popularity
+    """Fills `work.picks` up to the end of the page, and returns how many it holds.
+
+    `user_hash` has the one hash.
+    """
+    search, picks, popularity = work.search, work.picks[: request.stop], model.popularity
+    user = find(model.user_ids, user_hash[0])
     listed, blends = len(listings.items) > 0, model.neighbours.shape[1] > 0
     begin(search, model.histories, model.item_ids, user, request, listed)
     size = np.int64(0)
@@ -140,43 +189,24 @@ def rank(
         else:
             score_for_user(model, listings, user, len(request.recent) > 0, work)
             if listed:
-                _lift_debut(model, listings, work)
+                _lift_debut(popularity, model.ratings.items, listings, search, work.chances)
         for at in range(search.tally[0].pooled):
             candidate = search.pool[at]
             size = offer(picks, size, np.float64(work.chances[at]), candidate.item, candidate.ref)
         sort_best_first(picks, size)
-    if size == count:
-        return count
-    rest = picks[size:]
-    added = _scan(model, listings, user, request, work, rest)
-    if blends:
-        # Popularity, scaled so that scores keep falling down the list.
-        ceiling = picks[size - 1].score if size else 1.0
-        for at in range(added):
-            fame = (
-                0.0
-                if rest[at].ref == NONE
-                else math.exp(log_count(popularity, rest[at].ref, LASTING))
+    if size < len(picks):
+        added = _scan(model, listings, user, request, work, picks[size:])
+        if blends:
+            _score_tail(
+                popularity, picks[size : size + added], picks[size - 1].score if size else 1.0
             )
-            rest[at].score = ceiling * fame / (fame + popularity.clock[0].events + 1)
-    return int(size + added)
-
-
-@tight_kernel
-def explain(model: Model, listings: Listings, page: Records, work: Workspace, reasons: I64) -> None:
-    """Follows `rank`. For each pick, the positions of the sources that did most for it, or NONE."""
-    search = work.search
-    for at in range(len(page)):
-        item, best, size = page[at].item, search.shortlist[:REASONS], np.int64(0)
-        for position in range(search.tally[0].sources if model.neighbours.shape[1] else 0):
-            source = search.sources[position]
-            part = weight_between(model.neighbours, source.row, item)
-            part *= say_of(source, model.popularity.items)
-            if not part and position < LIKENESS_SOURCES:
-                part = TRAIT_AS_REASON * shared_traits(listings, source.item, item)
-            if part and source.item != item:
-                part *= LATEST_DECAY**position + HISTORY_DECAY**position
-                size = offer(best, size, part, source.item, position)
-        sort_best_first(best, size)
-        for slot in range(REASONS):
-            reasons[at, slot] = best[slot].ref if slot < size else NONE
+        size += added
+    _explain(
+        model.neighbours,
+        popularity.items,
+        listings,
+        search,
+        picks[request.start : size],
+        work.reasons,
+    )
+    return int(size)

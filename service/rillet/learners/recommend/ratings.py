@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32, tight_kernel
+from rillet.kernels import F32
 from rillet.learners.recommend.history import SESSION_GAP_S
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 # Variances before any rating, as shares of the variance of all ratings.
@@ -35,8 +36,9 @@ START_SPREAD = 0.15
 """Items' factors start at random within this, since nothing can be learned from all zeros."""
 MAX_SURPRISE = 2.5
 """Standard errors past which a rating pulls no harder."""
-MAX_DEVIATIONS = 6.0
-SETTLED_COUNT = 10
+LOWEST_DEVIATIONS = 4.0
+"""Ratings further below the mean are not taken as the bottom of the scale."""
+SETTLED_COUNT = 5
 MAX_RATING = 1e100
 
 MEAN, VARIANCE = range(2)
@@ -64,19 +66,20 @@ class Ratings(NamedTuple):
     scale: Records
 
 
-@tight_kernel
+@inner_kernel
 def _deviation(scale: Records) -> float:
     return math.sqrt(scale.squares / max(scale.count, 1))
 
 
-@tight_kernel
+@inner_kernel
 def standardise(scale: Records, rating: float) -> float:
     """Adds the rating to the scale, and returns its distance from the mean, in deviations."""
-    reach = MAX_RATING
+    rating = min(max(rating, -MAX_RATING), MAX_RATING)
     if scale.count >= SETTLED_COUNT:
-        reach = MAX_DEVIATIONS * (_deviation(scale) or abs(scale.mean) + 1)
-    step = min(max(rating - scale.mean, -reach), reach)
-    rating = rating if abs(step) < reach else scale.mean + step
+        # A wild value can at most double the range.
+        reach = (scale.highest - scale.lowest) or abs(scale.mean) + 1
+        rating = min(max(rating, scale.lowest - reach), scale.highest + reach)
+    step = rating - scale.mean
     scale.lowest = min(scale.lowest, rating) if scale.count else rating
     scale.highest = max(scale.highest, rating) if scale.count else rating
     scale.count += 1
@@ -86,7 +89,7 @@ def standardise(scale: Records, rating: float) -> float:
     return float((rating - scale.mean) / deviation) if deviation else 0.0
 
 
-@tight_kernel
+@inner_kernel
 def as_rating(scale: Records, standard: float) -> float:
     """Until a rating has been seen, the scale is interest, from 0 to 1."""
     if not scale.count:
@@ -94,16 +97,16 @@ def as_rating(scale: Records, standard: float) -> float:
     return float(min(max(scale.mean + standard * _deviation(scale), scale.lowest), scale.highest))
 
 
-@tight_kernel
+@inner_kernel
 def interest_in(scale: Records, rating: float) -> float:
     """1 from the mean rating up, falling to 0 halfway down to the lowest."""
-    lowest = max(scale.lowest, scale.mean - MAX_DEVIATIONS * _deviation(scale))
-    if rating >= scale.mean or lowest >= scale.mean:
+    if rating >= scale.mean or not scale.count:
         return 1.0
+    lowest = min(max(scale.lowest, scale.mean - LOWEST_DEVIATIONS * _deviation(scale)), rating)
     return float(max(2 * (rating - lowest) / (scale.mean - lowest) - 1, 0.0))
 
 
-@tight_kernel
+@inner_kernel
 def reset_rater(ratings: Ratings, user: int) -> None:
     rater = ratings.users[user]
     for part in range(2):
@@ -113,14 +116,14 @@ def reset_rater(ratings: Ratings, user: int) -> None:
     rater.bias_mood_covariance = rater.usual_fame = rater.count = rater.time = 0
 
 
-@tight_kernel
+@inner_kernel
 def reset_rated(ratings: Ratings, row: int) -> None:
     ratings.items[row].bias[MEAN] = ratings.items[row].count = 0
     for at in range(ratings.item_factors.shape[2]):
         ratings.item_factors[row, MEAN, at] = 0
 
 
-@tight_kernel
+@inner_kernel
 def start_item(ratings: Ratings, row: int, bias: float, factors: F32, seed: np.uint64) -> None:
     """Prepares an item for its first rating, from a guess at its bias and factors."""
     ratings.items[row].bias[MEAN], ratings.items[row].bias[VARIANCE] = bias, BIAS_PRIOR
@@ -130,18 +133,18 @@ def start_item(ratings: Ratings, row: int, bias: float, factors: F32, seed: np.u
         ratings.item_factors[row, VARIANCE, at] = ITEM_FACTOR_PRIOR
 
 
-@tight_kernel
+@inner_kernel
 def _mood_kept(rater: Records, time: int) -> float:
     is_break = abs(time - np.int64(rater.time)) > SESSION_GAP_S
     return MOOD_KEPT_BETWEEN_SESSIONS if is_break else MOOD_KEPT
 
 
-@tight_kernel
+@inner_kernel
 def _fame(rater: Records, count: int) -> float:
     return float(math.log(1 + count) - rater.usual_fame) if rater.count else 0.0
 
 
-@tight_kernel
+@inlined_kernel
 def expected(
     ratings: Ratings, user: int, time: int, bias: float, factors: F32, count: int
 ) -> float:
@@ -156,7 +159,7 @@ def expected(
     return float(total)
 
 
-@tight_kernel
+@inner_kernel
 def _prepare_rater(rater: Records, factors: F32, time: int) -> None:
     """Sets a new user's variances, or lets a known user's grow since their last rating."""
     if not rater.count:
@@ -171,13 +174,13 @@ def _prepare_rater(rater: Records, factors: F32, time: int) -> None:
     rater.bias[VARIANCE] += BIAS_DRIFT
 
 
-@tight_kernel
+@inner_kernel
 def _correct(estimate: F32, covariance: float, error: float, precision: float) -> None:
     estimate[MEAN] += covariance * precision * error
     estimate[VARIANCE] -= covariance * precision * covariance
 
 
-@tight_kernel
+@inner_kernel
 def observe(
     ratings: Ratings, user: int, row: int, time: int, standard: float, weight: float
 ) -> None:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I32, I64, U64, tight_kernel
+from rillet.kernels import I32, I64, U64
+from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 PICK = record(score="<f8", item="<u8", ref="<i8")
@@ -24,7 +25,7 @@ class Marks(NamedTuple):
         return Marks(np.zeros(size, np.uint64), np.zeros(size, np.int32), np.zeros(1, np.int64))
 
 
-@tight_kernel
+@inner_kernel
 def clear(marks: Marks, most_keys: int) -> None:
     size = 16
     while size < 2 * most_keys:
@@ -34,7 +35,7 @@ def clear(marks: Marks, most_keys: int) -> None:
         marks.keys[at] = 0
 
 
-@tight_kernel
+@inlined_kernel
 def place(marks: Marks, key: np.uint64) -> int:
     """Where the key is, or the empty place where it belongs."""
     mask = marks.mask[0]
@@ -44,13 +45,13 @@ def place(marks: Marks, key: np.uint64) -> int:
     return int(at)
 
 
-@tight_kernel
+@inner_kernel
 def _is_worse(pick: Records, score: float, item: np.uint64) -> bool:
     """Ties go by hash, so the order is total and pages agree."""
     return bool(pick.score < score or (pick.score == score and pick.item < item))
 
 
-@tight_kernel
+@inner_kernel
 def _replace_worst(heap: Records, size: int, score: float, item: np.uint64, ref: int) -> None:
     at, child = 0, 1
     while child < size:
@@ -63,13 +64,13 @@ def _replace_worst(heap: Records, size: int, score: float, item: np.uint64, ref:
     heap[at].score, heap[at].item, heap[at].ref = score, item, ref
 
 
-@tight_kernel
+@inlined_kernel
 def is_in_reach(heap: Records, size: int, score: float) -> bool:
     """A quick test to make before a costly filter and `offer`."""
     return bool(size < len(heap) or score >= heap[0].score)
 
 
-@tight_kernel
+@inner_kernel
 def offer(heap: Records, size: int, score: float, item: np.uint64, ref: int) -> int:
     """Keeps the best `len(heap)` picks, the worst on top. Returns the new size."""
     if size == len(heap):
@@ -84,7 +85,7 @@ def offer(heap: Records, size: int, score: float, item: np.uint64, ref: int) -> 
     return size + 1
 
 
-@tight_kernel
+@inner_kernel
 def sort_best_first(heap: Records, size: int) -> None:
     for last in range(size - 1, 0, -1):
         score, item, ref = heap[last].score, heap[last].item, heap[last].ref

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from rillet.kernels import tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.recommend.blend import (
     AFTER_LAST,
@@ -27,6 +26,7 @@ from rillet.learners.recommend.blend import (
 )
 from rillet.learners.recommend.candidates import INTEREST_DOUBT, evidence, likeness
 from rillet.learners.recommend.catalogue import Listings
+from rillet.learners.recommend.inner import inner_kernel, prefetch
 from rillet.learners.recommend.kinship import standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.popularity import (
@@ -51,12 +51,12 @@ HABIT_DECAY = 0.85
 LIKENESS_IN_SIMILARITY = 0.3
 
 
-@tight_kernel
+@inner_kernel
 def _log(value: float) -> float:
     return math.log(np.float32(value))
 
 
-@tight_kernel
+@inner_kernel
 def _habits(popularity: Popularity, sources: Records) -> tuple[float, float]:
     """How popular the user's items are, and how early the model met them."""
     fame = vintage = total = 0.0
@@ -68,7 +68,7 @@ def _habits(popularity: Popularity, sources: Records) -> tuple[float, float]:
     return fame / max(total, 1), vintage / max(total, 1)
 
 
-@tight_kernel
+@inner_kernel
 def score_for_user(
     model: Model, listings: Listings, user: int, in_visit: bool, work: Workspace
 ) -> None:
@@ -86,6 +86,10 @@ def score_for_user(
         )
     away_signal = (AWAY_SCALE * _log(1 + away) - 1) * has_history
     length_signal, present = LENGTH_SCALE * _log(1 + length) - 1, _log(clock.events + YOUTH)
+    for at in range(tally.pooled):
+        prefetch(popularity.items, search.pool[at].ref)
+        prefetch(model.ratings.items, search.pool[at].ref)
+        prefetch(model.ratings.item_factors, search.pool[at].ref)
     for at in range(tally.pooled):
         item, row = search.pool[at].item, search.pool[at].ref
         found, born_at = search.found[evidence(search, item)], popularity.items[row].born_at
@@ -111,7 +115,7 @@ def score_for_user(
     score(model.blend, signals, work.hidden, work.chances[: tally.pooled])
 
 
-@tight_kernel
+@inner_kernel
 def score_by_similarity(popularity: Popularity, listings: Listings, work: Workspace) -> None:
     """The cosine of co-occurrence with the one source, plus the traits that they share."""
     search = work.search

@@ -44,3 +44,10 @@ class Table(Stateful):
             self.data.resize((length, self.data.shape[1]))
         except ValueError:
             self.data = grown(self.data, length)
+
+
+class Viewed(Stateful):
+    """Keeps views of its tables, which are not memory of their own."""
+
+    def array_bytes(self) -> int:
+        return sum(part.nbytes for part in self.state().values() if isinstance(part, np.ndarray))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, U64, Array
+from rillet.kernels import F32, I64, U64, Array
 from rillet.learners.recommend.blend import SIGNAL_COUNT, UNITS
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS
 from rillet.learners.recommend.history import ENTRY, EVENT, HISTORY, MAX_LENGTH
@@ -49,6 +49,9 @@ class Request(NamedTuple):
     include_seen: bool
     similar: bool
     """Asks for items like the one in `recent`, rather than for what the user will choose."""
+    start: int
+    stop: int
+    """The places that make the page. Earlier ones are ranked too, but not explained."""
 
 
 class Search(NamedTuple):
@@ -78,6 +81,8 @@ class Workspace(NamedTuple):
     wanted: F32
     picks: Records
     """The result, best first; `ref` is the item's row."""
+    reasons: I64
+    """For each item of the page, positions in `search.sources`."""
 
 
 def _new_workspace() -> Workspace:
@@ -102,6 +107,7 @@ def _new_workspace() -> Workspace:
         np.zeros(MAX_FACTORS, np.float32),
         np.zeros(MAX_FACTORS, np.float32),
         np.zeros(MAX_OFFSET + MAX_PAGE, PICK),
+        np.zeros((MAX_PAGE, REASONS), np.int64),
     )
 
 
@@ -113,5 +119,4 @@ class _PerThread(threading.local):
 
 
 scratch = _PerThread()
-NO_HASHES = np.zeros(0, np.uint64)
-PLAIN = Request(NO_HASHES, NO_HASHES, NO_HASHES, np.zeros(0, np.uint32), False, False)
+NO_CATEGORIES = np.zeros(0, np.uint32)
