@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from rillet.api.counters import Counters
+from rillet.api.dashboard import routes as dashboard
 from rillet.api.dispatch import Dispatcher
 from rillet.api.guard import Guard
 from rillet.api.hot import HOT_ROUTES
@@ -32,7 +33,7 @@ from rillet.store.connection import Connection
 
 THREADS = 64
 """A model uses one at a time, so this many heavy models can be busy before others queue."""
-ROUTERS = models.router, anomalies.router, forgetting.router, versions.router, health.router
+ROUTERS = [area.router for area in (models, anomalies, forgetting, versions, health, dashboard)]
 
 
 def _on_stop_signals(stopping: asyncio.Event) -> None:
@@ -74,7 +75,7 @@ def _add_documentation(api: FastAPI) -> None:
 
 
 def create_app(settings: Settings, counters_dir: Path) -> ASGIApp:
-    connection = Connection(settings.redis_url, settings.redis_timeout_s)
+    connection = Connection(settings.redis_url, settings.redis_timeout_s, settings.min_replicas)
     engine = Engine(Context(connection, settings.limits, settings.idempotency_ttl_s))
 
     @asynccontextmanager

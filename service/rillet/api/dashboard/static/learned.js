@@ -1,0 +1,89 @@
+// What a model has learned. Each part of a summary has a view, whichever algorithm gave it.
+
+import { el } from "./dom.js";
+import { counted, label, number, percent } from "./format.js";
+import { bars, facts, more, note, numeric, table } from "./widgets.js";
+
+const MOST_ROWS = 12;
+const MOST_COLUMNS = 8;
+const MOST_COMPONENTS = 6;
+const MOST_LOADINGS = 5;
+
+const part = (title, ...content) => el("div.part", el("h3", title), content);
+
+const firstRows = (entries, view) => [view(entries.slice(0, MOST_ROWS)), more(entries.length, MOST_ROWS)];
+
+const names = (all) => firstRows(all, (shown) => el("ul.tags", shown.map((name) => el("li", String(name)))));
+
+const rankedBars = (entries, format) => firstRows(entries, (shown) => bars(shown, format));
+
+function strongest(loadings) {
+  const elements = ([name, loading]) =>
+    Array.isArray(loading) ? loading.map((value, index) => [`${name}[${index}]`, value]) : [[name, loading]];
+  return Object.entries(loadings).flatMap(elements)
+    .sort(([, a], [, b]) => Math.abs(b) - Math.abs(a))
+    .slice(0, MOST_LOADINGS);
+}
+
+function weights(fields) {
+  // With several classes a field has a weight for each, and so no one direction.
+  const arrow = (weight) => (weight > 0 && " ↑") || (weight < 0 && " ↓") || "";
+  const entries = fields.map(({ field, weight, importance }) => [field + arrow(weight), importance]);
+  return part("Weight of each field", rankedBars(entries));
+}
+
+function clusters(all) {
+  const fields = Object.keys(all[0].centre ?? {});
+  const columns = fields.slice(0, MOST_COLUMNS);
+  const row = ({ cluster, size, weight, centre }) =>
+    [cluster, number(size ?? weight), ...columns.map((field) => number(centre[field]))];
+  return part("Centres",
+    firstRows(all, (shown) => table(["Cluster", ...["Size", ...columns].map(numeric)], shown.map(row))),
+    fields.length > columns.length && note(`The first ${columns.length} of ${counted(fields.length, "field")}.`));
+}
+
+function components(all) {
+  const view = ({ share, loadings }, index) => part(`Component ${index} · ${percent(share)}`, bars(strongest(loadings)));
+  return [el("div.tiles", all.slice(0, MOST_COMPONENTS).map(view)), more(all.length, MOST_COMPONENTS)];
+}
+
+function communities(all) {
+  const row = ({ cluster, size, members }) => [cluster, members.slice(0, MOST_COLUMNS).join(", "), number(size)];
+  return part("Communities",
+    firstRows(all, (shown) => table(["Cluster", "Best connected", numeric("Size")], shown.map(row))));
+}
+
+function normal(fields) {
+  const row = ([name, { mean, std }]) => [name, number(mean), number(std)];
+  return part("What is normal",
+    firstRows(Object.entries(fields), (shown) => table(["Field", numeric("Mean"), numeric("Deviation")], shown.map(row))));
+}
+
+const VIEWS = {
+  weights,
+  classes: (all) => part("Classes", names(all)),
+  clusters,
+  components,
+  communities,
+  normal,
+  watched: (all) => part("Watched fields", names(all)),
+  top_items: (all) => part("Trending items", rankedBars(all.map(({ item, score }) => [item, score]))),
+  blend: (signals) => part("Weight of each signal", bars(Object.entries(signals).map(([key, weight]) => [label(key), weight]))),
+  trees: (all) => part("Trees", facts({ trees: all.length, tallest: Math.max(...all.map((tree) => tree.height)) })),
+  steps: (all) => all.map(({ kind, ...step }, index) => el("div.step", el("h3", `Step ${index + 1}: ${kind}`), learned(step))),
+};
+
+export function learned({ events, positive_label, ...summary }) {
+  if (events === 0) return note("Nothing yet: the model has had no events.");
+  const parts = Object.entries(VIEWS).filter(([key]) => Object.keys(summary[key] ?? {}).length);
+  return [
+    parts.map(([key, view]) => view(summary[key])),
+    facts({ positive_label: positive_label?.toString() ?? null, ...summary }),
+  ];
+}
+
+export function fieldTable(fields) {
+  const row = ({ name, type, missing, distinct }) => [name, type, number(missing), number(distinct)];
+  return fields.length > 0 &&
+    firstRows(fields, (shown) => table(["Field", "Read as", numeric("Missing"), numeric("Distinct")], shown.map(row)));
+}

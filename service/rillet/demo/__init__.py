@@ -1,0 +1,1 @@
+"""A generated shop that feeds several models live."""
