@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
-import scipy.linalg
 from pydantic import Field
 
 from rillet.kernels import F64, I64
@@ -29,6 +28,10 @@ MAX_EXPONENT = 100.0
 MIN_WEIGHT = 1e-3
 """Of the mean. Faded micro-clusters would otherwise make the eigenproblem ill-conditioned."""
 MIN_SQUARED_DISTANCE = 1e-14
+SPARE_VECTORS = 10
+INVERSE_STEPS = 12
+POINTS_PER_VECTOR = 8
+"""With no more points than this for each vector iterated, a full decomposition is quicker."""
 
 
 class AffinitySpec(ClustererSpec):
@@ -84,7 +87,7 @@ class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
         for exponents in self._exponents(points):
             links = _links(exponents, weights)
             masses = self._masses(links, weights)
-            values, vectors = _lowest_modes(links, masses, k + 1)
+            values, vectors = _lowest_modes(links, masses, k + 1, random)
             rows = vectors[:, :k] / np.sqrt(masses)[:, None]
             labels = embedded_labels(rows, masses, sums.labels, random)
             gap = np.log(max(values[k] / max(values[k - 1], BACKGROUND), 1))
@@ -104,11 +107,20 @@ def _links(exponents: F64, weights: F64) -> F64:
     return links
 
 
-def _lowest_modes(links: F64, masses: F64, count: int) -> tuple[F64, F64]:
+def _lowest_modes(
+    links: F64, masses: F64, count: int, random: np.random.Generator
+) -> tuple[F64, F64]:
+    """By inverse iteration, since SciPy's partial eigensolver holds the interpreter's lock."""
     laplacian = np.diag(links.sum(axis=1)) - links
     laplacian /= np.outer(np.sqrt(masses), np.sqrt(masses))
-    modes: tuple[F64, F64] = scipy.linalg.eigh(laplacian, subset_by_index=(0, count - 1))
-    return modes
+    if len(masses) <= POINTS_PER_VECTOR * (count + SPARE_VECTORS):
+        return np.linalg.eigh(laplacian)
+    inverse = np.linalg.inv(laplacian + BACKGROUND * np.eye(len(masses)))
+    basis = random.standard_normal((len(masses), count + SPARE_VECTORS))
+    for _ in range(INVERSE_STEPS):
+        basis = np.linalg.qr(inverse @ basis)[0]
+    values, rotation = np.linalg.eigh(basis.T @ laplacian @ basis)
+    return values, basis @ rotation
 
 
 def _evenness(labels: I64, weights: F64, k: int) -> float:

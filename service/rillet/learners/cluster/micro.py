@@ -67,6 +67,8 @@ class MicroClusterer(Clusterer[MicroSpec]):
         self.slots = Slots(min(MAX_SLOTS, MAX_CELLS // capacity))
         table, labels = np.zeros((capacity, 0)), np.zeros(capacity, np.int64)
         self.micro = Sums(np.zeros(capacity), table, table, labels, np.zeros(0))
+        self.solved_size = 0
+        """Micro-clusters at the last solve. Later ones have no say in the clusters' numbers."""
         self.scaling = Scaling.empty()
         self.unit = 1.0
         """Positions are in this unit, the stream's spread, so that single precision holds them."""
@@ -105,6 +107,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         return self._absorb(self.slots.translate(batch), batch.fields)
+
+    def warm(self, batch: Batch) -> None:
+        ward_groups(np.eye(2), np.ones(2), 1)
 
     def _absorb(self, rows: Rows, fields: list[str]) -> Outputs:
         size, capacity = len(rows.weights), len(self.micro.weights)
@@ -154,6 +159,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
         return float((within * factors * factors).sum())
 
     def _solve(self, fields: list[str], width: int) -> None:
+        self.micro.labels[self.solved_size :] = NOT_READY
         sums, capacity = self._in_use(width), len(self.micro.weights)
         self._rescale(fields, _moments(sums))
         if len(sums.weights) > CROWDED * capacity:
@@ -178,6 +184,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
             (self.spec.half_life or np.inf) / SOLVES_PER_HALF_LIFE, self.min_fading_gap
         )
         gap = int(min(self._solve_growth(events) * events, fading_gap, MAX_SOLVE_GAP))
+        self.solved_size = len(points)
         self.progress.counts[[SIZE, DUE]] = len(points), events + max(gap, 1)
         levels = self.progress.levels
         levels[[stream.BOOST, stream.DEBT, stream.SURPRISE]] = 1, 0, 0

@@ -1,7 +1,8 @@
 """What graph learners share: the adjacency, when it is solved, and the answers in between."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,7 +33,7 @@ LISTED_MEMBERS = 10
 class GraphLearner(Learner[GraphSpec]):
     kind = "graph"
     spec_type = GraphSpec
-    examples = ({"k": 3}, {"k": 2, "max_nodes": 40, "max_edges": 100})
+    examples: ClassVar[Sequence[Json]] = ({"k": 3},)
 
     def __init__(self, spec: GraphSpec) -> None:
         super().__init__(spec)
@@ -51,7 +52,7 @@ class GraphLearner(Learner[GraphSpec]):
         groups = random.integers(3, size=(count, 1)) + (random.random((count, 2)) < 0.05)
         ends = groups % 3 * 20 + random.integers(20, size=(count, 2))
         return [
-            {"source": f"n{source}", "target": f"n{target}", "weight": 1 + source % 2}
+            {"source": f"n{source}", "target": f"n{target}", "weight": 1 + source % 2, "node": "n0"}
             for source, target in ends.tolist()
         ]
 

@@ -72,6 +72,7 @@ class NormalizedCut(GraphLearner):
 
 class RatioCut(NormalizedCut):
     algorithm = "ratiocut"
+    examples = ({"k": 2, "max_nodes": 40, "max_edges": 100},)
 
     def _diagonal(self, degrees: F64) -> F64:
         return np.maximum(degrees, degrees.mean())  # type: ignore[no-any-return]

@@ -7,11 +7,12 @@ Lanczos's method it takes a whole block as its start, and finds repeated eigenva
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 
 from rillet.kernels import F64, I64
 
+MAX_DENSE_SIZE = 128
+"""Up to so many nodes, a full decomposition is quicker."""
 SPARE_VECTORS = 6
 DEGREE = 8
 """Sparse products in each round."""
@@ -23,17 +24,25 @@ MIN_DAMPED_SPAN = 0.25
 """Of the spectrum. Bounds the filter's gain, so that single precision keeps every vector."""
 
 
+def normalised(graph: Any, masses: F64) -> Any:
+    """Each edge over the geometric mean of its ends' masses."""
+    affinity, roots = graph.copy(), np.sqrt(masses)
+    affinity.data /= np.repeat(roots, np.diff(graph.indptr)) * roots[graph.indices]
+    return affinity
+
+
 def lowest_modes(
     graph: Any, diagonal: F64, masses: F64, labels: I64, k: int, random: np.random.Generator
 ) -> F64:
     """Solves (diagonal - graph) v = value * masses * v, starting from the present communities."""
     size, roots = len(masses), np.sqrt(masses)
-    weighing = scipy.sparse.diags_array(1 / roots)
-    laplacian = (weighing @ (scipy.sparse.diags_array(diagonal) - graph) @ weighing).tocsr()
-    laplacian = laplacian.astype(np.float32)
+    affinity = normalised(graph, masses)
+    if size <= MAX_DENSE_SIZE:
+        return np.linalg.eigh(np.diag(diagonal / masses) - affinity.toarray())[1][:, :k]
+    laplacian = (scipy.sparse.diags_array(diagonal / masses) - affinity).tocsr().astype(np.float32)
     highest = float(((diagonal + graph.sum(axis=1)) / masses).max())
 
-    block = START_NOISE * random.standard_normal((size, min(k + SPARE_VECTORS, size)), np.float32)
+    block = START_NOISE * random.standard_normal((size, k + SPARE_VECTORS), np.float32)
     block[np.arange(size), labels] += 1
     values, block = _ritz_pairs(laplacian, block * roots[:, None].astype(np.float32))
     for _ in range(MAX_ROUNDS):
@@ -46,7 +55,7 @@ def lowest_modes(
 
 
 def _ritz_pairs(laplacian: Any, block: Any) -> tuple[Any, Any]:
-    basis = np.ascontiguousarray(scipy.linalg.qr(block, mode="economic", check_finite=False)[0])
+    basis = np.linalg.qr(block)[0]
     values, rotation = np.linalg.eigh(basis.T @ (laplacian @ basis))
     return values, basis @ rotation
 

@@ -7,12 +7,12 @@ Simon (2005), started from the spectral communities.
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from rillet.events.batch import Batch
 from rillet.kernels import I64
 from rillet.learners.base import Json, Outputs
 from rillet.learners.graph.cuts import NormalizedCut
+from rillet.learners.graph.embedding import normalised
 from rillet.learners.graph.spec import GraphSpec
 from rillet.learners.ids import NONE
 
@@ -25,6 +25,7 @@ FLOOR = 1e-12
 
 class SymmetricNmf(NormalizedCut):
     algorithm = "symnmf"
+    examples = ({"k": 3, "max_nodes": 50},)
 
     def __init__(self, spec: GraphSpec) -> None:
         super().__init__(spec)
@@ -33,8 +34,7 @@ class SymmetricNmf(NormalizedCut):
     def _communities(self, graph: Any, nodes: I64, random: np.random.Generator) -> I64:
         k, degrees = self.spec.k, graph.sum(axis=1)
         labels = self._cut(graph, nodes, random)
-        weighing = scipy.sparse.diags_array(self._diagonal(degrees) ** -0.5)
-        affinity = (weighing @ graph @ weighing).tocsr()
+        affinity = normalised(graph, degrees)
 
         factor = np.full((len(nodes), k), START_SHARE / k)
         factor[np.arange(len(nodes)), labels] = 1
