@@ -12,7 +12,8 @@ from rillet.learners.anomaly.rarity import CHANGES, Tallies, surprise, tally
 
 PAIRED = 4
 """So many category fields are paired with each other, and with as many numeric fields."""
-PAIR_TABLES = PAIRED * (PAIRED - 1) // 2 + PAIRED * PAIRED
+PAIRS = np.array([(one, other) for one in range(PAIRED) for other in range(one + 1, 2 * PAIRED)])
+PAIR_TABLES = len(PAIRS)
 PAIR_DISCOUNT = 1.0
 """Some pair is bound to be a little unusual."""
 MAX_BAND = 3
@@ -53,8 +54,8 @@ def note_bands(categories: Categories, slots: I32, deviations: F64) -> None:
 
 
 @tight_kernel
-def _pair_token(categories: Categories, first: int, second: int) -> np.uint64:
-    symbols = categories.symbols
+def _pair_token(categories: Categories, table: int) -> np.uint64:
+    symbols, first, second = categories.symbols, PAIRS[table, 0], PAIRS[table, 1]
     if symbols[first] == ABSENT or symbols[second] == ABSENT:
         return ABSENT
     return mix(symbols[first]) ^ np.uint64(symbols[second])
@@ -73,17 +74,15 @@ def score_categories(categories: Categories, key: int, slots: I32, tokens: U64) 
         if categories.is_hour[slot] and tallies.statistics[key, table, CHANGES] < MIN_HOUR_CHANGES:
             continue
         parts[lead] = max(parts[lead], surprise(tallies, key, table, tokens[at]) ** 2)
-        if slot < PAIRED and categories.pair_tables:
+        if slot < PAIRED:
             categories.symbols[slot] = tokens[at]
-    strangest, culprit, table = 0.0, 0, 0
-    for first in range(PAIRED):
-        for second in range(first + 1, 2 * PAIRED):
-            token = _pair_token(categories, first, second)
-            if token != ABSENT:
-                excess = surprise(tallies, key, table, token) - PAIR_DISCOUNT
-                if excess > strangest:
-                    strangest, culprit = excess, first
-            table += 1
+    strangest, culprit = 0.0, 0
+    for table in range(categories.pair_tables):
+        token = _pair_token(categories, table)
+        if token != ABSENT:
+            excess = surprise(tallies, key, table, token) - PAIR_DISCOUNT
+            if excess > strangest:
+                strangest, culprit = excess, PAIRS[table, 0]
     total = 0.0
     for at in range(len(slots)):
         total += parts[at]
@@ -102,10 +101,7 @@ def learn_categories(
         tally(
             categories.tallies, key, categories.pair_tables + slots[at], tokens[at], weight, decay
         )
-    table = 0
-    for first in range(PAIRED):
-        for second in range(first + 1, 2 * PAIRED):
-            token = _pair_token(categories, first, second)
-            if token != ABSENT:
-                tally(categories.tallies, key, table, token, weight, decay)
-            table += 1
+    for table in range(categories.pair_tables):
+        token = _pair_token(categories, table)
+        if token != ABSENT:
+            tally(categories.tallies, key, table, token, weight, decay)

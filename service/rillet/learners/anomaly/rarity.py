@@ -42,14 +42,14 @@ class Tallies(NamedTuple):
 def _locate(marks: I32, counts: F32, token: np.uint64) -> tuple[int, np.int32]:
     bits = mix(token)
     mark = np.int32(bits >> np.uint64(33))
-    first = np.int64(bits & np.uint64(len(marks) // BUCKET - 1)) * BUCKET
+    first = np.int64(bits & np.uint64(len(marks) // BUCKET - 1)).item() * BUCKET
     place = first
     for at in range(first, first + BUCKET):
         if marks[at] == mark:
             return at, mark
         if counts[at] < counts[place]:
             place = at
-    return place, mark  # type: ignore[return-value]
+    return place, mark
 
 
 @tight_kernel

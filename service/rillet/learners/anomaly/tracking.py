@@ -87,11 +87,11 @@ def compare(track: Track, time: float, value: float, guesses: F64) -> Step:
 
 
 @tight_kernel
-def _limit(track: Track, variance: int, sigmas: float) -> float:
+def _limit(track: Track, variance: float, sigmas: float) -> float:
     """Never below one step of the values, or rare counts would shrink the variance to nothing."""
     if track.course[SEEN] <= MIN_HISTORY:
         return math.inf
-    return float(max(sigmas * math.sqrt(track.course[variance]), track.spread[RESOLUTION]))
+    return float(max(sigmas * math.sqrt(variance), track.spread[RESOLUTION]))
 
 
 @tight_kernel
@@ -119,7 +119,7 @@ def _learn_errors(track: Track, step: Step, earlier: float, residual: float, rat
     # Once a series has settled, no one event more than doubles a variance.
     clip = min(VARIANCE_CLIP, math.sqrt(1 + 1 / rate)) if course[SEEN] > SETTLED else VARIANCE_CLIP
     for variance, miss in (RESIDUAL_VARIANCE, step.residual), (ERROR_VARIANCE, step.error):
-        squared = min(abs(miss), _limit(track, variance, clip)) ** 2
+        squared = min(abs(miss), _limit(track, course[variance], clip)) ** 2
         course[variance] += rate * (squared - course[variance])
 
 
@@ -128,7 +128,7 @@ def learn_track(track: Track, step: Step, guesses: F64, weight: float, decay: fl
     course, forecasters, bins = track.course, track.forecasters, track.bins
     _learn_clock(course, step.time)
     seen, cadence = course[SEEN], course[CADENCE] or 1.0
-    limit = _limit(track, ERROR_VARIANCE, OUTLIER_SIGMAS)
+    limit = _limit(track, course[ERROR_VARIANCE], OUTLIER_SIGMAS)
     earlier = course[RECENT]
     residual = step.residual - step.error + min(max(step.error, -limit), limit)
     course[RECENT] += RECENT_RATE * (residual - earlier)
@@ -141,7 +141,7 @@ def learn_track(track: Track, step: Step, guesses: F64, weight: float, decay: fl
         if not own[IS_CLOSED] and close_cycle(own, bins, at, course[STARTED_AT], step, limit):
             guesses[at] = math.nan
             course[RELEARNING] = RELEARNING_START
-    limit = _limit(track, RESIDUAL_VARIANCE, OUTLIER_SIGMAS)
+    limit = _limit(track, course[RESIDUAL_VARIANCE], OUTLIER_SIGMAS)
     learn_forecasters(forecasters, bins, guesses, step, limit, cadence, seen, trust)
     if course[STREAK] == SHIFT_PATIENCE:
         shift_levels(forecasters)
