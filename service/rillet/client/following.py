@@ -27,7 +27,7 @@ class Following:
 
     def take(self, received: bytes) -> list[Anomaly]:
         """Splits bytes, not text, in which an id's own characters could count as line ends."""
-        self._backoff = None
+        self._backoff, self._session._answered = None, True
         *lines, self._unfinished = (self._unfinished + received).split(b"\n")
         found = [msgspec.json.decode(x.removeprefix(_DATA)) for x in lines if x.startswith(_DATA)]
         if found:
