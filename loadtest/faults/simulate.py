@@ -268,7 +268,7 @@ def _has_poison(batch):
     return any(event_id.startswith(POISON) for event_id in batch.ids["event_id"].strings())
 
 
-def _poisonable(learn):
+def poisonable(learn):
     def learn_then_fail(model, batch, *args, **options):
         predictions = learn(model, batch, *args, **options)
         if _has_poison(batch):
@@ -283,7 +283,7 @@ def simulator(folder):
     """Yields a function that runs one seed, and returns how often each thing happened."""
     with ExitStack() as stack:
         server = stack.enter_context(RedisServer(folder, appendonly="no", rdbcompression="no"))
-        stack.enter_context(patch.object(Model, "learn", _poisonable(Model.learn)))
+        stack.enter_context(patch.object(Model, "learn", poisonable(Model.learn)))
         # Otherwise measured times would decide where tasks take turns.
         stack.enter_context(patch("rillet.engine.pace.INLINE_UP_TO_S", float("inf")))
         # Small enough for payloads to take both of their ways.

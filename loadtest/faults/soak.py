@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import time
 from contextlib import suppress
 from itertools import count
@@ -13,9 +14,10 @@ from loadtest.service import scratch_service
 ROUNDS_PER_S = 10
 ROWS = 20
 NEW_FIELDS_PER_ROUND = 10
-LOOK_EVERY_S = 3
+LOOK_EVERY_S = 5
 REPORT_EVERY_S = 30
 MB = 1e6
+MARK = re.compile(rb"marked-[0-9a-f]{32}")
 SPECS = {
     "shop": {"kind": "recommender", "max_users": 5000, "max_items": 2000},
     "clicks": {
@@ -52,13 +54,11 @@ def resident_bytes(pid):
     return int(status.split("VmRSS:")[1].split()[0]) * 1024
 
 
-def files_of(folder):
-    contents = []
-    for path in folder.rglob("*"):
+def from_each_file(folder, read):
+    while True:
         # Redis removes old files as it rewrites.
-        with suppress(OSError):
-            contents.append(path.read_bytes())
-    return contents
+        with suppress(FileNotFoundError):
+            return [read(path) for path in folder.rglob("*") if path.is_file()]
 
 
 class Marks:
@@ -69,15 +69,15 @@ class Marks:
         self.sent, self.lifetimes = {}, []
 
     def send(self):
-        mark = uuid4().hex
+        mark = f"marked-{uuid4().hex}"
         event = {"event_id": mark, "y": 1}
         self.api.post("/v1/models/plain/events", json=event).raise_for_status()
         self.sent[mark] = time.monotonic()
         assert mark in self._on_disk(), "an acknowledged event is in none of the files"
 
     def _on_disk(self):
-        files = files_of(self.folder)
-        return {mark for mark in self.sent if any(mark.encode() in file for file in files)}
+        found = from_each_file(self.folder, lambda path: MARK.findall(path.read_bytes()))
+        return {mark.decode() for marks in found for mark in marks}
 
     def look(self):
         for mark in self.sent.keys() - self._on_disk():
@@ -102,7 +102,7 @@ def soak(service, api, seconds):
             marks.send()
             worker = sum(map(resident_bytes, service.worker_pids()))
             memory = redis.info("memory")
-            disk = sum(map(len, files_of(service.data_dir)))
+            disk = sum(from_each_file(service.data_dir, lambda path: path.stat().st_size))
             models = sum(card["memory_bytes"] for card in api.get("/v1/models").json()["models"])
             print(
                 f"{elapsed:7.0f} {events:9} {worker / MB:10.1f} {memory['used_memory'] / MB:9.1f}"

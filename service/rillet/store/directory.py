@@ -34,7 +34,9 @@ class Directory:
 
     async def mark(self, name: str, max_models: int | None = None) -> bool:
         """Lists the model and puts it on the agenda. False if the list is full."""
-        return bool(await self._connection.run("mark", DIRECTORY, name, max_models or ""))
+        # Creation gives the limit, and its listing has to outlast a failover.
+        call = self._connection.commit if max_models else self._connection.run
+        return bool(await call("mark", DIRECTORY, name, max_models or ""))
 
     async def mark_all(self) -> None:
         await self._connection.run("mark_all", DIRECTORY)
