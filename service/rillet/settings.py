@@ -24,6 +24,8 @@ class Settings:
     data_dir: Path = Path("rillet-data")
     redis_url: str = field(default="", repr=False)
     redis_timeout_s: float = 3.0
+    min_replicas: int | None = None
+    """None waits for the replicas that each primary has."""
     idempotency_ttl_s: float = 600.0
     tls_cert: Path | None = None
     tls_key: Path | None = None

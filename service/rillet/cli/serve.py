@@ -49,6 +49,15 @@ def serve(
     redis_timeout_s: Annotated[
         float, _option("REDIS_TIMEOUT_S", "How long to wait for Redis.", min=0.1)
     ] = Settings.redis_timeout_s,
+    min_replicas: Annotated[
+        int | None,
+        _option(
+            "MIN_REPLICAS",
+            "Redis replicas that must have a write before it is acknowledged; 0 waits for none.",
+            min=0,
+            show_default="all that are up, and at least one if there are any",
+        ),
+    ] = Settings.min_replicas,
     idempotency_ttl_s: Annotated[
         float, _option("IDEMPOTENCY_TTL_S", "How long idempotency keys last.", min=1, max=1e7)
     ] = Settings.idempotency_ttl_s,
@@ -71,6 +80,8 @@ def serve(
 
     if tls_key and not tls_cert:
         raise Invalid("--tls-key needs --tls-cert")
+    if min_replicas and not redis_url:
+        raise Invalid("--min-replicas needs --redis-url: the private Redis has no replicas")
     run(
         Settings(
             host=host,
@@ -79,6 +90,7 @@ def serve(
             data_dir=data_dir,
             redis_url=redis_url,
             redis_timeout_s=redis_timeout_s,
+            min_replicas=min_replicas,
             idempotency_ttl_s=idempotency_ttl_s,
             tls_cert=tls_cert,
             tls_key=tls_key,

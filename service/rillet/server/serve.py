@@ -70,8 +70,8 @@ def _bind(settings: Settings) -> socket.socket:
     return listener
 
 
-async def _vet_redis(url: str) -> None:
-    connection = Connection(url, REDIS_WAIT_S)
+async def _vet_redis(settings: Settings) -> None:
+    connection = Connection(settings.redis_url, REDIS_WAIT_S, settings.min_replicas)
     try:
         report = await connection.persistently(lambda: check_redis(connection))
     finally:
@@ -81,6 +81,8 @@ async def _vet_redis(url: str) -> None:
     else:
         advice = "set appendonly yes and appendfsync always"
         logger.warning("A crash of Redis may lose acknowledged events: %s", advice, extra=report)
+    if not report["writable"]:
+        logger.warning("Writes are refused until Redis's replicas follow it", extra=report)
 
 
 def _url(settings: Settings, listener: socket.socket) -> str:
@@ -96,7 +98,7 @@ def serve(settings: Settings) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(settings))
         if settings.redis_url:
-            asyncio.run(_vet_redis(settings.redis_url))
+            asyncio.run(_vet_redis(settings))
         else:
             redis_url = stack.enter_context(private_redis(settings.data_dir))
             settings = replace(settings, redis_url=redis_url)

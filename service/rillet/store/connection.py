@@ -1,85 +1,145 @@
 """Calls to Redis, with a time limit on each and Redis's failures turned into Unavailable."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
 from rillet.errors import Unavailable
+from rillet.store.cluster import Cluster
+from rillet.store.node import NODE_FAILURES, Command, Line, Node, Outage, cause_of, raise_refusal
+from rillet.store.replication import Replication
 from rillet.store.scripts import script
+from rillet.store.sentinel import Sentinels
+from rillet.store.topology import Single, Topology
+from rillet.store.url import Layout, parse_url
 
-MAX_CONNECTIONS = 16
+__all__ = ["Command", "Connection", "Unreachable"]
+
 SLOWEST_BYTES_PER_S = 10e6
 """Large values get more time, at this rate."""
 RETRY_PAUSE_S = 0.05
+PATIENCE = 0.5
+"""The share of a call's time for waiting on replicas or a moving slot, which is not a stall."""
+TOPOLOGIES: dict[Layout, type[Topology]] = {
+    Layout.SINGLE: Single,
+    Layout.SENTINEL: Sentinels,
+    Layout.CLUSTER: Cluster,
+}
+STILL_PRIMARY = exceptions.AskError, exceptions.TryAgainError, exceptions.OutOfMemoryError
+"""Refusals that give no reason to look for another node."""
+REDIRECTIONS = exceptions.MovedError, exceptions.AskError, exceptions.TryAgainError
+MOVED_IN_SCRIPT = "non local key"
+"""Redis's words when a script has deleted a key of a moving slot and then touches it."""
 
-Command = Sequence[Any]
+Send = Callable[[Line, Sequence[Command]], Awaitable[Any]]
+Exchange = Callable[[Line], Awaitable[Any]]
 
 
 class Unreachable(Unavailable):
-    """No reply came, so the call may or may not have run."""
+    """No reply came that can be relied on, so the call may or may not have run."""
 
 
 class Connection:
-    def __init__(self, url: str, timeout_s: float = 3.0) -> None:
-        # Time limits are ours: redis-py's own lose cancellations on Python 3.11.
-        self.redis: Any = Redis.from_url(
-            url, socket_timeout=None, retry=Retry(NoBackoff(), 0), protocol=2
-        )
+    """`min_replicas` must have each commit; None follows what each primary has."""
+
+    def __init__(self, url: str, timeout_s: float = 3.0, min_replicas: int | None = None) -> None:
+        parsed = parse_url(url)
+        self.topology = TOPOLOGIES[parsed.layout](parsed)
+        self.replication = Replication(self.topology, min_replicas)
         self.timeout_s = timeout_s
         self.stalled = False
         """The latest call timed out, so readers should not wait for another."""
-        self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
 
     async def close(self) -> None:
-        await self.redis.aclose()
+        await self.topology.close()
+
+    def _allowed_s(self, size: int) -> float:
+        return self.timeout_s + size / SLOWEST_BYTES_PER_S
 
     async def _call(self, send: Callable[[], Awaitable[Any]], size: int = 0) -> Any:
         try:
-            async with asyncio.timeout(self.timeout_s + size / SLOWEST_BYTES_PER_S), self._slots:
+            async with asyncio.timeout(self._allowed_s(size)):
                 reply = await send()
         except TimeoutError:
             self.stalled = True
             raise Unreachable("Redis did not answer in time") from None
-        except exceptions.OutOfMemoryError:
-            raise Unavailable("Redis is full: it has reached its maxmemory") from None
-        except exceptions.AuthenticationError:
-            raise Unavailable("Redis refused the user name or password") from None
-        except (exceptions.ConnectionError, exceptions.ReadOnlyError, OSError) as error:
-            raise Unreachable(f"Redis cannot be reached ({type(error).__name__})") from error
-        except exceptions.RedisError as error:
-            raise Unavailable(f"Redis refused a command: {str(error)[-200:]}") from error
+        except (Outage, exceptions.RedisError, OSError) as error:
+            raise _explained(error) from None
         self.stalled = False
         return reply
 
-    async def command(self, *command: Any, size: int = 0) -> Any:
+    async def _on_node(self, node: Node, exchange: Exchange) -> Any:
+        pool = node.redis.connection_pool
+        try:
+            async with node.turns:
+                wire = await pool.get_connection()
+                try:
+                    return await exchange(Line(node, wire))
+                except exceptions.ReadOnlyError:
+                    # Its name may lead to the new primary by now.
+                    await wire.disconnect(nowait=True)
+                    node.survey_at = 0.0
+                    raise
+                finally:
+                    await pool.release(wire)
+        except BaseException as error:
+            node.is_suspect |= type(error) not in STILL_PRIMARY
+            raise
+
+    async def _on_primary(self, key: str, exchange: Exchange, is_commit: bool = False) -> Any:
+        """Sends a call again only where it certainly did not run."""
+        deadline = time.monotonic() + PATIENCE * self.timeout_s
+        while True:
+            node = await self.topology.primary(key)
+            sent = node.sent
+            try:
+                async with node.commit_turns if is_commit else nullcontext():
+                    return await self._on_node(node, exchange)
+            except REDIRECTIONS:
+                # ASK is waited out: the new node would refuse a script with any key missing.
+                if time.monotonic() >= deadline:
+                    raise
+                await asyncio.sleep(RETRY_PAUSE_S)
+            except NODE_FAILURES:
+                if node.sent != sent or await self.topology.primary(key) is node:
+                    raise
+
+    async def on_every_primary(self, exchange: Exchange) -> list[Any]:
+        async def send() -> list[Any]:
+            return [await self._on_node(node, exchange) for node in await self.topology.primaries()]
+
+        replies: list[Any] = await self._call(send)
+        return replies
+
+    async def command(self, name: str, key: str, *args: Any, size: int = 0) -> Any:
         """`size` is roughly how many bytes the reply can hold."""
-        return await self._call(lambda: self.redis.execute_command(*command), size)
+        exchange = partial(self.replication.send, commands=[(name, key, *args)])
+        return await self._call(partial(self._on_primary, key, exchange), size)
 
     async def run(self, name: str, keys: Sequence[str], *args: Any) -> Any:
-        return await self._call(lambda: self._evaluate(name, keys, args))
-
-    async def _evaluate(self, name: str, keys: Sequence[str], args: Sequence[Any]) -> Any:
-        source, sha = script(name)
-        try:
-            return await self.redis.execute_command("EVALSHA", sha, len(keys), *keys, *args)
-        except exceptions.NoScriptError:
-            return await self.redis.execute_command("EVAL", source, len(keys), *keys, *args)
+        exchange = partial(_evaluate, self.replication.send, name, (len(keys), *keys, *args))
+        return await self._call(partial(self._on_primary, keys[0], exchange))
 
     async def commit(
         self, name: str, keys: Sequence[str], *args: Any, first: Command = (), size: int = 0
     ) -> Any:
-        """Runs a script whose effect users will be promised, atomically with `first`."""
-        if not first:
-            return await self.run(name, keys, *args)
-        pipeline = self.redis.pipeline(transaction=True)
-        pipeline.execute_command(*first)
-        pipeline.execute_command("EVAL", script(name).source, len(keys), *keys, *args)
-        return (await self._call(pipeline.execute, size))[-1]
+        """Runs a script whose effect users will be promised, atomically with `first`.
+
+        Replicas have it on return, provided that the script wrote something.
+        """
+        deadline = time.monotonic() + PATIENCE * self._allowed_s(size)
+        send = partial(self.replication.commit, deadline=deadline)
+        arguments = len(keys), *keys, *args
+        if first:
+            exchange = partial(_evaluate_after, first, send, name, arguments)
+        else:
+            exchange = partial(_evaluate, send, name, arguments)
+        return await self._call(partial(self._on_primary, keys[0], exchange, is_commit=True), size)
 
     async def persistently(self, attempt: Callable[[], Awaitable[Any]]) -> Any:
         """Repeats a call that is safe to repeat, for long enough to outlast a restart."""
@@ -92,3 +152,41 @@ class Connection:
                 if loop.time() >= deadline:
                     raise
                 await asyncio.sleep(RETRY_PAUSE_S)
+
+
+async def _evaluate(send: Send, name: str, arguments: Command, line: Line) -> Any:
+    source, sha = script(name)
+    try:
+        return await send(line, [("EVALSHA", sha, *arguments)])
+    except exceptions.NoScriptError:
+        return await send(line, [("EVAL", source, *arguments)])
+
+
+async def _evaluate_after(
+    first: Command, send: Send, name: str, arguments: Command, line: Line
+) -> Any:
+    evaluation = "EVAL", script(name).source, *arguments
+    replies = await send(line, [("MULTI",), first, evaluation, ("EXEC",)])
+    raise_refusal(replies)
+    return replies[-1]
+
+
+def _explained(error: Exception) -> Unavailable:
+    match error:
+        case Outage():
+            return Unreachable(str(error))
+        case exceptions.OutOfMemoryError():
+            return Unavailable("Redis is full: it has reached its maxmemory")
+        case exceptions.AuthenticationError():
+            return Unavailable("Redis refused the user name or password")
+        case exceptions.ReadOnlyError():
+            return Unreachable("this Redis is a replica, not the primary")
+        case exceptions.ClusterDownError():
+            return Unreachable("the Redis Cluster is down")
+        case exceptions.BusyLoadingError():
+            return Unreachable("Redis is loading its data")
+    if isinstance(error, REDIRECTIONS) or MOVED_IN_SCRIPT in str(error):
+        return Unreachable("the Redis Cluster is moving this model to another node")
+    if isinstance(error, NODE_FAILURES):
+        return Unreachable(f"Redis cannot be reached ({cause_of(error)})")
+    return Unavailable(f"Redis refused a command: {str(error)[-200:]}")

@@ -1,20 +1,38 @@
-"""Asks a Redis whether it can be trusted with models."""
+"""Asks every primary whether it can be trusted with models."""
 
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from rillet.errors import Invalid, Unavailable
+from redis import exceptions
+
+from rillet.errors import Invalid
 from rillet.store.connection import Connection
+from rillet.store.node import Line
+from rillet.store.url import Layout
 
 MINIMUM_VERSION = (7, 0)
+FSYNC_POLICIES = "off", "no", "everysec", "unknown", "always"
+"""Weakest first."""
 
 
-async def check_redis(connection: Connection) -> dict[str, Any]:
-    """Refuses a server that could drop models, and says how durable its writes are."""
-    # Managed servers forbid CONFIG, but INFO tells all except the fsync policy.
-    info = await connection.command("INFO")
+class Standing(NamedTuple):
+    version: str
+    fsync: str
+    replicas: int
+    replicas_needed: int
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def _vet(info: dict[str, Any], layout: Layout) -> None:
+    mode = info.get("redis_mode") or info.get("server_mode")
+    if layout is Layout.SINGLE and mode in (Layout.CLUSTER, Layout.SENTINEL):
+        raise Invalid(f"this Redis runs in {mode} mode; start its URL with redis+{mode}://")
     version = str(info["redis_version"])
-    if tuple(map(int, version.split(".")[:2])) < MINIMUM_VERSION:
+    if _release(version) < MINIMUM_VERSION:
         raise Invalid(f"Rillet needs Redis 7 or later; this server is {version}")
     policy = info.get("maxmemory_policy", "noeviction")
     if policy != "noeviction":
@@ -22,13 +40,31 @@ async def check_redis(connection: Connection) -> dict[str, Any]:
             f"Redis's maxmemory-policy is {policy}, which can drop models or idempotency keys;"
             " set it to noeviction"
         )
+
+
+async def _standing(connection: Connection, line: Line) -> Standing:
+    # Managed servers forbid CONFIG, but INFO tells all except the fsync policy.
+    [info] = await line.send(("INFO",))
+    _vet(info, connection.topology.url.layout)
     fsync = "unknown" if info.get("aof_enabled", True) else "off"
     if fsync != "off":
-        with suppress(Unavailable, KeyError):
-            fsync = (await connection.command("CONFIG GET", "appendfsync"))["appendfsync"]
+        with suppress(exceptions.ResponseError, KeyError):
+            [settings] = await line.send(("CONFIG GET", "appendfsync"))
+            fsync = settings["appendfsync"]
+    await connection.replication.survey(line)
+    needed = connection.replication.needed(line.node)
+    return Standing(str(info["redis_version"]), fsync, line.node.following, needed)
+
+
+async def check_redis(connection: Connection) -> dict[str, Any]:
+    """Refuses a server that could drop models, and says how durable the weakest primary is."""
+    primaries: list[Standing] = await connection.on_every_primary(partial(_standing, connection))
+    fsync = min((primary.fsync for primary in primaries), key=FSYNC_POLICIES.index)
     return {
-        "version": version,
+        "version": min((primary.version for primary in primaries), key=_release),
         "appendfsync": fsync,
         "durable": fsync == "always",
-        "replicas": info.get("connected_slaves", 0),
+        "primaries": len(primaries),
+        "replicas": min(primary.replicas for primary in primaries),
+        "writable": all(primary.replicas >= primary.replicas_needed for primary in primaries),
     }
