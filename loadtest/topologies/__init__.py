@@ -1,0 +1,1 @@
+"""Failovers and resharding under load, on real Redis processes on loopback."""

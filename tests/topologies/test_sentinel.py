@@ -1,0 +1,68 @@
+import pytest
+
+from loadtest.topologies.sets import MASTER, SentinelSet, followers
+from loadtest.topologies.traffic import Traffic, two_services
+from rillet.errors import Invalid, Unavailable
+from tests.support import eventually
+from tests.topologies.support import store_at
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    with SentinelSet(tmp_path_factory.mktemp("sentinel"), sentinel_password="watch") as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [("=watch", "=guess", "refused the sentinel_username"), (MASTER, "other", "master named")],
+)
+def test_a_mistake_in_the_url_is_named(servers, right, wrong, cause):
+    url = servers.url.replace(right, wrong)
+    with store_at(url) as store, pytest.raises(Unavailable, match=cause):
+        store.check()
+
+
+def test_a_plain_url_of_a_sentinel_is_refused(servers):
+    url = f"redis://:watch@127.0.0.1:{servers.ports[0]}"
+    with store_at(url) as store, pytest.raises(Invalid, match=r"redis\+sentinel://"):
+        store.check()
+
+
+def test_writes_go_on_when_one_of_two_replicas_dies(servers):
+    primary, _, replica = servers.servers
+    with store_at(servers.url, "spare") as store:
+        store.create()
+        replica.stop()
+        eventually(lambda: followers(primary) == 1 and store.check()["writable"])
+        assert store.append(1).header.seq == 1
+    servers.launch(replica)
+    servers.settle()
+
+
+def test_failovers_lose_and_double_nothing(servers, tmp_path):
+    with (
+        two_services(tmp_path, "--redis-url", servers.url) as services,
+        Traffic(services, ["clicks"]) as traffic,
+    ):
+        # The old primary stays up and keeps a replica, so it could go on acknowledging writes.
+        old = servers.fail_over("", "handover")
+        traffic.await_flow()
+        servers.rejoin(old)
+        eventually(lambda: followers(servers.primary_of("")) == 2)
+        servers.fail_over("", "kill")
+        traffic.await_flow()
+        audit = traffic.audit()
+    assert audit.acknowledged and (audit.lost, audit.doubled) == (0, 0)
+
+
+def test_a_new_worker_does_not_write_to_a_primary_whose_replicas_are_down(servers):
+    primary = servers.primary_of("")
+    for server in servers.servers:
+        if server is not primary:
+            server.stop()
+    eventually(lambda: not followers(primary))
+    with store_at(servers.url, timeout_s=0.5) as store:
+        assert store.run(store.vault.status()) is None
+        with pytest.raises(Unavailable, match="must reach 1 of Redis's replicas and can reach 0"):
+            store.create()
