@@ -147,6 +147,16 @@ async def test_a_damaged_checkpoint_is_rewritten_by_a_worker_that_holds_the_mode
     assert not (await other.vault.status()).damaged
 
 
+async def test_a_checkpoint_that_cannot_be_opened_is_reported(worker, new_worker, redis):
+    await worker.send(clicks(10))
+    await worker.checkpoint()
+    redis.hset(KEYS.meta, "manifest", Manifest(FORMAT, []).text())
+    with pytest.raises(Damaged):
+        await new_worker().events()
+    [(card, _)] = await new_worker().survey()
+    assert "cannot be opened" in card["error"]
+
+
 async def test_restoring_a_damaged_snapshot_fails_and_leaves_the_model(worker, new_worker, redis):
     await worker.send(clicks(10))
     await worker.using(NAME, lambda replica: saving.take_snapshot(replica, "s"))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from loadtest.faults.simulate import POISON, poisonable
+from loadtest.faults.scenario import POISON, poisonable
 from rillet.engine import saving
 from rillet.engine.model import Model
 from rillet.errors import Damaged, Invalid, RilletError

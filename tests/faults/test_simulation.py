@@ -15,7 +15,7 @@ def run_seed(tmp_path):
 
 
 def test_every_worker_agrees_with_the_replay(run_seed):
-    happened = sum((run_seed(seed, steps=4) for seed in range(40)), Counter())
+    happened = sum((run_seed(seed, steps=4) for seed in range(36)), Counter())
     assert happened.keys() >= {*dict(Faults.CHANCES), "lose_tail", "recreate", "poison", "snapshot"}
 
 

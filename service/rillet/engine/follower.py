@@ -133,8 +133,12 @@ class Follower:
         await self.catch_up()
 
     async def reload(self) -> None:
-        checkpoint, state = await self._fetch()
-        model = await asyncio.to_thread(_open, checkpoint, state)
+        try:
+            checkpoint, state = await self._fetch()
+            model = await asyncio.to_thread(_open, checkpoint, state)
+        except (LookupError, TypeError, ValueError) as error:
+            log_failure("A checkpoint could not be opened", self.name, error)
+            raise Damaged("the model's checkpoint is whole, but cannot be opened") from None
         lost = self.position.seq > checkpoint.position.seq
         if self.loaded and lost and self.position.epoch == checkpoint.position.epoch:
             await self._note_lost_tail()

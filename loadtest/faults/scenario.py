@@ -1,0 +1,271 @@
+"""One seed of the simulation: what clients do, and what must hold afterwards."""
+
+import asyncio
+import json
+from collections import Counter
+from functools import partial
+from itertools import count
+
+from loadtest.faults.history import History, digest
+from loadtest.faults.world import LATE_BY_S, Faults, FaultyConnection
+from rillet.engine import commands, saving
+from rillet.engine.apply import Outcome
+from rillet.engine.context import Context
+from rillet.engine.engine import Engine
+from rillet.engine.entry import Op, decode_entry
+from rillet.engine.manifest import Manifest
+from rillet.engine.request import Request, claim_for
+from rillet.engine.upkeep import Schedule, Upkeep
+from rillet.errors import Damaged, Overloaded, RilletError, Unavailable
+from rillet.events.body import Body
+from rillet.limits import Limits
+from rillet.store.keys import DIRECTORY, model_keys
+from rillet.store.log import Verdict
+
+NAME = "m"
+KEYS = model_keys(NAME)
+WORKERS = 2
+CLIENTS = 3
+STEPS = 2
+"""For each client. Short runs are cheap, and their failures are easy to follow."""
+THINKING_S = 1.0
+ATTEMPTS = 4
+CALM_WITHIN_S = 60
+SCHEDULE = Schedule(tick=1, fold_small=0.7, trim_after=0.2, sweep_after=0.5, review=15)
+POISON = "poison"
+"""An event whose id starts with this raises once it has changed the model."""
+
+
+class Worker:
+    def __init__(self, redis, faults, on_crash):
+        self.connection = FaultyConnection(redis, faults, partial(on_crash, self))
+        self.engine = Engine(Context(self.connection, Limits(), key_ttl_s=600.0))
+        self.upkeep = self.engine.context.spawn(Upkeep(self.engine, SCHEDULE).run())
+
+
+class Simulation:
+    def __init__(self, redis, dice):
+        self.redis, self.dice, self.faults, self.history = redis, dice, Faults(dice), History()
+        redis.witness = self.history.witness
+        self.workers = [self._worker() for _ in range(WORKERS)]
+        self.spec = {"kind": "classifier", "algorithm": "linear", "label_wait_s": 1.5}
+        self.spec |= dice.choice([{}, {"default_label": False}, {"max_classes": 2}])
+        self.numbers = count()
+        self.remembered = ["unknown"]
+        self.replies = {}
+        """What each acknowledged request was told, by its key."""
+        self.sightings = []
+        """The token and digest of each model that a read was answered from."""
+        self.tail_lost = False
+
+    def _worker(self):
+        return Worker(self.redis, self.faults, self._replace)
+
+    def _replace(self, worker):
+        worker.upkeep.cancel()
+        self.workers[self.workers.index(worker)] = self._worker()
+        # This key's expiry is on the real clock.
+        self.redis.command("DEL", DIRECTORY.sweeper)
+
+    async def _ask(self, work, attempts=1):
+        """What a client hears from any worker: None for an error or no reply."""
+        for _ in range(attempts):
+            worker = self.dice.choice(self.workers)
+            try:
+                reply = await work(worker.engine)
+            except Damaged:
+                raise
+            except (Unavailable, Overloaded):
+                continue
+            except RilletError:
+                return None
+            if not worker.connection.crashed:
+                return reply
+        return None
+
+    async def _send(self, op, rows):
+        body = Body(json.dumps(rows).encode())
+        claim = claim_for(str(next(self.numbers)).encode(), op, body.data)
+
+        def request():
+            return Request(op, body, claim=claim)
+
+        def write(engine):
+            return engine.using(NAME, lambda replica: replica.write(request()))
+
+        if outcome := await self._ask(write, ATTEMPTS):
+            self.replies[request().key()] = outcome
+
+    def _event(self, prefix="e"):
+        dice, event_id = self.dice, f"{prefix}{next(self.numbers)}"
+        label = dice.choice([True, False] * 4 + ["rare"])
+        return {"event_id": event_id, "x": dice.random(), "c": dice.choice("abc"), "y": label}
+
+    async def learn(self):
+        await self._send(Op.LEARN, [self._event() for _ in range(self.dice.choice([1, 2, 12]))])
+
+    async def burst(self):
+        await asyncio.gather(*(self.learn() for _ in range(2)), self.label())
+
+    async def poison(self):
+        await asyncio.gather(self._send(Op.LEARN, self._event(POISON)), self.burst())
+
+    async def remember(self):
+        event = self._event()
+        self.remembered.append(event["event_id"])
+        await self._send(Op.REMEMBER, event)
+
+    async def label(self):
+        await self._send(Op.LABEL, {"event_id": self.dice.choice(self.remembered), "y": True})
+
+    async def _sight(self, engine):
+        era, head = self.history.era, self.history.head
+
+        def look(replica):
+            return replica.look(lambda model: (replica.follower.position, digest(model)))
+
+        (position, state), stale = await engine.using(NAME, look)
+        assert stale or era != self.history.era or position.seq >= head, "a read was not current"
+        self.sightings.append((position.token, state))
+        return position.token
+
+    async def read(self):
+        await self._ask(self._sight)
+
+    async def _command(self, command, **args):
+        await self._ask(lambda engine: engine.using(NAME, lambda r: r.command(command, args)))
+
+    async def snapshot(self):
+        take = partial(saving.take_snapshot, tag="s")
+        await self._ask(lambda engine: engine.using(NAME, take))
+        await asyncio.sleep(self.dice.uniform(0, THINKING_S))
+        await self._command(commands.restore, tag="s")
+        if self.dice.random() < 0.5:
+            await self._command(commands.drop_snapshot, tag="s")
+
+    async def promote(self):
+        await self._command(commands.add_challenger, name="c", spec={"algorithm": "linear"})
+        await self.learn()
+        await self._command(commands.promote, name="c")
+
+    async def move(self):
+        if exported := await self._ask(lambda engine: engine.export(NAME)):
+            await self._ask(lambda engine: engine.import_(NAME, exported[0], None))
+
+    async def unload(self):
+        self.dice.choice(self.workers).engine.unload([NAME])
+
+    async def create(self):
+        while not await self._ask(lambda engine: engine.create(NAME, self.spec)):
+            await asyncio.sleep(THINKING_S)
+
+    async def recreate(self):
+        await self._ask(lambda engine: engine.delete(NAME))
+        await self.create()
+
+    async def lose_tail(self):
+        """As when a replica that lags is promoted."""
+        dumps = {key: self.redis.command("DUMP", key) for key in KEYS}
+        skips = set(self.history.skips)
+        await asyncio.gather(asyncio.sleep(self.dice.uniform(0, 1)), self.learn())
+        self.redis.command("DEL", *KEYS)
+        for key, dump in dumps.items():
+            if dump:
+                self.redis.command("RESTORE", key, 0, dump)
+        self.redis.command("SADD", DIRECTORY.models, NAME)
+        self.history.skips, self.tail_lost = skips, True
+        self.history.begin_era()
+
+    async def _client(self, steps):
+        for step in steps:
+            await asyncio.sleep(self.dice.uniform(0, THINKING_S))
+            self.faults.counts[step.__name__] += 1
+            await step()
+
+    def _meta(self, field):
+        return (self.redis.command("HGET", KEYS.meta, field) or b"").decode()
+
+    async def run(self, steps):
+        dice = self.dice
+        common = [self.learn, self.learn, self.burst, self.remember, self.label, self.read] * 2
+        rare = [self.snapshot, self.promote, self.move, self.unload, self.poison]
+        choices = common + rare + dice.choice([[], [self.lose_tail], [self.recreate]]) * 2
+        await self.create()
+        scripts = [dice.choices(choices, k=steps) for _ in range(CLIENTS)]
+        await asyncio.gather(*map(self._client, scripts))
+        self.faults.chances = {}
+        await asyncio.sleep(LATE_BY_S)
+        await self.create()
+        await self._calm()
+        finals = [await self._sight(w.engine) for w in [*self.workers, self._worker()]]
+        await self._compare(finals)
+
+    async def _calm(self):
+        for _ in range(CALM_WITHIN_S):
+            if not self.redis.command("EXISTS", KEYS.log) and not self._meta("unfolded_since"):
+                return
+            await asyncio.sleep(1)
+        raise AssertionError("the log was never folded and trimmed")
+
+    async def _compare(self, finals):
+        head, manifest = self._meta("token"), self._meta("manifest")
+        stored = {chunk.decode() for chunk in self.redis.command("HKEYS", KEYS.chunks)}
+        assert not self._meta("damaged"), self._meta("damaged")
+        seen, applied, states = {token for token, _ in self.sightings}, Counter(), {}
+        async for model, header, requests in self.history.replay(head):
+            if header.token in seen:
+                states[header.token] = digest(model)
+            for index, (request, result) in enumerate(requests):
+                [key], verdict = request.keys, header.verdicts.get(index)
+                if verdict is Verdict.SKIPPED:
+                    is_poison = request.batch and _has_poison(request.batch)
+                    # A lost tail can take a snapshot's chunks with it.
+                    assert is_poison or (self.tail_lost and not request.batch), "wrongly skipped"
+                elif verdict is None:
+                    applied[key] += 1
+                    self._check_reply(key, result)
+        assert max(applied.values(), default=1) == 1, "a request was learned twice"
+        excused = _keys(self._off_history(head)) if self.history.era else set()
+        assert self.replies.keys() <= applied.keys() | excused, "an acknowledged request was lost"
+        assert states.keys() >= set(finals), "a worker is on another history"
+        for token, state in self.sightings:
+            differences = states.get(token, state) ^ state
+            assert not differences, f"a worker differs from the replay: {sorted(differences)}"
+        if int(self._meta("folded")) == model.seq > 0 and not self._meta("unfolded_since"):
+            manifests = [manifest, *(saved["manifest"] for saved in model.snapshots.values())]
+            needed = set().union(*(Manifest.parse(text).chunk_ids() for text in manifests))
+            assert stored <= needed, "unused chunks were left"
+            assert stored == needed or self.tail_lost, "chunks in use were dropped"
+
+    def _off_history(self, head):
+        """The entries of lost tails and of deleted models."""
+        kept = {logged.header.token for logged in self.history.chain(head)[1]}
+        return [logged for token, logged in self.history.entries.items() if token not in kept]
+
+    def _check_reply(self, key, result):
+        if key in self.replies and not self.history.era:
+            assert isinstance(result, Outcome), "a refused request was acknowledged"
+            told = self.replies[key].counts
+            for name in "learned", "unknown":
+                assert told.get(name) == result.counts.get(name), "a reply was wrong"
+
+
+def _keys(entries):
+    parts = (part for logged in entries for part in decode_entry(logged.payload).parts)
+    return {key for part in parts for key in part.keys}
+
+
+def _has_poison(batch):
+    return any(event_id.startswith(POISON) for event_id in batch.ids["event_id"].strings())
+
+
+def poisonable(learn):
+    """Wraps Model.learn."""
+
+    def learn_then_fail(model, batch, *args, **options):
+        predictions = learn(model, batch, *args, **options)
+        if _has_poison(batch):
+            raise ArithmeticError(POISON)
+        return predictions
+
+    return learn_then_fail
