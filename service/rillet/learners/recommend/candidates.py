@@ -11,8 +11,8 @@ from rillet.kernels import Array
 from rillet.learners.ids import NONE, SIZE, Index, find
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
 from rillet.learners.recommend.history import HISTORY, Histories, read
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel, prefetch
-from rillet.learners.recommend.neighbours import WAYS
+from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel, prefetch
+from rillet.learners.recommend.neighbours import WAYS, reach
 from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
 from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
 from rillet.learners.recommend.tables import Records
@@ -32,8 +32,6 @@ POOLED_LEADERS = 24
 LATEST_DECAY = 0.6
 HISTORY_DECAY = 0.93
 LIKENESS_DECAY = 0.8
-INTEREST_DOUBT = 2.0
-"""Keeps an item that has been touched once from speaking as surely as one touched often."""
 
 
 @inlined_kernel
@@ -114,17 +112,12 @@ def begin(
 
 
 @inner_kernel
-def say_of(source: Records, items: Records) -> float:
-    """What a source's neighbour weights are multiplied by; a popular item says less per pair."""
-    return float(source.weight / math.sqrt(items[source.row].interest + INTEREST_DOUBT))
-
-
-@inner_kernel
-def follow_neighbours(search: Search, neighbours: Records, items: Records) -> None:
+def follow_neighbours(search: Search, neighbours: Records) -> None:
     tally, marks, found = search.tally[0], search.marks, search.found
     for position in range(tally.sources):
         source = search.sources[position]
-        say, recency = say_of(source, items), HISTORY_DECAY**position
+        say = source.say = source.weight / reach(neighbours, source.row)
+        recency = HISTORY_DECAY**position
         as_last = np.float32(say if position == 0 else 0)
         as_latest, as_history = np.float32(say * LATEST_DECAY**position), np.float32(say * recency)
         following = neighbours[search.sources[min(position + 1, tally.sources - 1)].row]
@@ -226,7 +219,7 @@ def fill_pool(
         return
     for by_traits in False, True:
         shortlist = search.shortlist[: POOLED_LOOKALIKES if by_traits else POOLED_NEIGHBOURS]
-        size = np.int64(0)
+        size = as_int(0)
         for at in range(search.tally[0].found):
             found = search.found[at]
             promise = np.float64(
@@ -239,7 +232,7 @@ def fill_pool(
             ):
                 size = offer(shortlist, size, promise, found.item, at)
         for at in range(size):
-            prefetch(item_ids.buckets, np.int64(shortlist[at].item) & (len(item_ids.buckets) - 1))
+            prefetch(item_ids.buckets, as_int(shortlist[at].item) & (len(item_ids.buckets) - 1))
         for at in range(size):
             add_to_pool(search, item_ids, listings, categories, shortlist[at].item)
     for horizon in range(0 if request.similar else BOARDS):

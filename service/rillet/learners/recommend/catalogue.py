@@ -11,7 +11,7 @@ from rillet.events.texts import Texts, starts_of
 from rillet.kernels import F64, I64, U64, Array, tight_kernel
 from rillet.learners.blobs import Blobs
 from rillet.learners.ids import NONE, IdTable, Index, claim, find
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
+from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.learners.recommend.tables import Records, Table, Viewed, record
 from rillet.learners.state import State
@@ -54,7 +54,7 @@ def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
         return len(categories) == 0
     listing, matches = listings.items[row], len(categories) == 0
     for at in range(len(categories)):
-        matches |= _holds(listings.traits[row], np.int64(listing.traits), categories[at])
+        matches |= _holds(listings.traits[row], as_int(listing.traits), categories[at])
     return matches and not listing.hidden
 
 
@@ -70,7 +70,7 @@ def _holds(traits: Records, count: int, key: int) -> bool:
 def shared_traits(listings: Listings, item: np.uint64, other: np.uint64) -> int:
     row, other_row, shared = find(listings.ids, item), find(listings.ids, other), 0
     if row != NONE and other_row != NONE:
-        others, other_count = listings.traits[other_row], np.int64(listings.items[other_row].traits)
+        others, other_count = listings.traits[other_row], as_int(listings.items[other_row].traits)
         for slot in range(listings.items[row].traits):
             shared += _holds(others, other_count, listings.traits[row, slot].key)
     return shared
@@ -103,13 +103,13 @@ def _upsert(
         item, traits = listings.items[rows[at]], listings.traits[rows[at]]
         if not np.isnan(hidden[at]):
             item.hidden = hidden[at] != 0
-        count = _merge(traits, np.int64(item.traits), given[starts[at] : starts[at + 1]], merged)
+        count = _merge(traits, as_int(item.traits), given[starts[at] : starts[at + 1]], merged)
         for slot in range(item.traits):
             row = find(listings.trait_ids, np.uint64(traits[slot].key))
             if row != NONE and not _holds(merged, count, traits[slot].key):
                 listings.spreads[row].items = max(listings.spreads[row].items - 1, 0)
         for slot in range(count):
-            if not _holds(traits, np.int64(item.traits), merged[slot].key):
+            if not _holds(traits, as_int(item.traits), merged[slot].key):
                 row, is_new = claim(listings.trait_ids, np.uint64(merged[slot].key))
                 spread = listings.spreads[row]
                 if is_new:
@@ -137,7 +137,8 @@ def _bin_hashes(values: F64, sign_only: Array) -> U64:
     """Numbers of about one size share a bin; a vector's elements count by their sign."""
     sizes = np.floor(BINS_PER_DOUBLING * np.log2(np.where(values == 0, 1, np.abs(values))))
     bins = 3 * np.where(sign_only, 0, sizes) + np.sign(values)
-    return bins.astype(np.int64).view(np.uint64) * _ODD_MULTIPLIER
+    hashes: U64 = bins.astype(np.int64).view(np.uint64) * _ODD_MULTIPLIER
+    return hashes
 
 
 def _rank(name: str) -> int:

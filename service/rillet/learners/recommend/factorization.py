@@ -12,20 +12,12 @@ from rillet.learners.base import Json, Outputs
 from rillet.learners.ids import NONE
 from rillet.learners.recommend.base import Recommender
 from rillet.learners.recommend.catalogue import Catalogue
-from rillet.learners.recommend.learning import (
-    TEST,
-    Answers,
-    Events,
-    learn_events,
-    list_items,
-    predict_ratings,
-    reset_items,
-    reset_users,
-)
+from rillet.learners.recommend.learning import TEST, Answers, Events, learn_events, predict_ratings
 from rillet.learners.recommend.lists import recommendations, similar_items
 from rillet.learners.recommend.memory import Memory
 from rillet.learners.recommend.popularity import HORIZONS, TRENDING, UNTOUCHED
 from rillet.learners.recommend.query import Query, SimilarQuery
+from rillet.learners.recommend.rows import list_items, reset_items, reset_users
 from rillet.learners.recommend.samples import shop_events
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.learners.recommend.users import forget, merge

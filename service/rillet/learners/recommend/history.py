@@ -5,10 +5,8 @@ Entries hold an item's hash rather than its row, so they outlive its eviction.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rillet.kernels import I32, tight_kernel
-from rillet.learners.recommend.inner import inner_kernel
+from rillet.learners.recommend.inner import as_int, inner_kernel
 from rillet.learners.recommend.scratch import Marks, clear, place
 from rillet.learners.recommend.tables import Records, record
 
@@ -45,8 +43,8 @@ class Histories(NamedTuple):
 def read(histories: Histories, user: int, entries: Records) -> int:
     """Fills as much of `entries` as the user has, newest first."""
     chain = histories.chains[user]
-    count = min(np.int64(chain.length), len(entries))
-    block, slot = chain.block, (np.int64(chain.length) - 1) % BLOCK
+    count = min(as_int(chain.length), len(entries))
+    block, slot = chain.block, (as_int(chain.length) - 1) % BLOCK
     for at in range(count):
         entries[at] = histories.blocks[block, slot]
         slot -= 1
@@ -58,7 +56,7 @@ def read(histories: Histories, user: int, entries: Records) -> int:
 @inner_kernel
 def _overwrite(histories: Histories, user: int, entries: Records) -> None:
     chain = histories.chains[user]
-    block, slot = chain.block, (np.int64(chain.length) - 1) % BLOCK
+    block, slot = chain.block, (as_int(chain.length) - 1) % BLOCK
     for at in range(len(entries)):
         histories.blocks[block, slot] = entries[at]
         slot -= 1
@@ -132,7 +130,7 @@ def note(
     time, seen, disliked = event.time, event.seen, event.rated and not event.strength
     if count and not event.timed:
         time = max(time, entries[0].time)
-    held = np.int64(0)
+    held = as_int(0)
     if hole == count:
         _lengthen(histories, user)
         count += 1
@@ -141,7 +139,7 @@ def note(
         # Only a later rating takes back a dislike.
         if not event.rated or time < earlier.time:
             disliked = earlier.disliked
-        held = np.int64(earlier.strength)
+        held = as_int(earlier.strength)
         time, seen = max(time, earlier.time), seen or earlier.seen
     strength = 0 if disliked else max(held, round(event.strength / STRENGTH_UNIT))
     position = hole

@@ -1,8 +1,10 @@
 """How to compile the parts of kernels, which Python never calls."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -10,6 +12,9 @@ from numba.extending import intrinsic
 from rillet.kernels import Function
 
 _FOR_READING, _ALL_CACHE_LEVELS, _AS_DATA = 0, 3, 1
+
+as_int = cast(Callable[[Any], int], np.int64)
+"""Numba's `int` keeps narrow, unsigned and literal types, and compiles a callee for each."""
 
 
 def _part(function: Function, **options: Any) -> Function:

@@ -10,18 +10,23 @@ from rillet.learners.ids import LIMIT, NONE, SIZE, USED, Index, claim, find
 from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked
 from rillet.learners.recommend.catalogue import Listings
-from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, erase, note
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel, merged_kernel, prefetch
+from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, note
+from rillet.learners.recommend.inner import (
+    as_int,
+    inlined_kernel,
+    inner_kernel,
+    merged_kernel,
+    prefetch,
+)
 from rillet.learners.recommend.kinship import Kinship, guess, share, standard_rating
 from rillet.learners.recommend.memory import Model
-from rillet.learners.recommend.neighbours import link, reset_neighbours
+from rillet.learners.recommend.neighbours import link
 from rillet.learners.recommend.popularity import (
     LEADERS,
     TRENDING,
     advance,
     count_interest,
     leader,
-    reset_popularity,
 )
 from rillet.learners.recommend.ranking import rank
 from rillet.learners.recommend.ratings import (
@@ -29,11 +34,10 @@ from rillet.learners.recommend.ratings import (
     as_rating,
     interest_in,
     observe,
-    reset_rated,
-    reset_rater,
     standardise,
     start_item,
 )
+from rillet.learners.recommend.rows import drop_interest_factors, reset_item, reset_user
 from rillet.learners.recommend.spec import MAX_STRENGTH
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import NO_CATEGORIES, Request, Workspace
@@ -76,7 +80,7 @@ class Answers(NamedTuple):
 
 @inner_kernel
 def _seconds(given: float, clock: Records) -> int:
-    return int(clock.time if np.isnan(given) else np.int64(min(max(given, 0), MAX_TIME)))
+    return int(clock.time if np.isnan(given) else as_int(min(max(given, 0), MAX_TIME)))
 
 
 @tight_kernel
@@ -93,44 +97,6 @@ def predict_ratings(
         out[at] = as_rating(ratings.scale[0], standard)
 
 
-@inner_kernel
-def _reset_user(model: Model, user: int) -> None:
-    erase(model.histories, user)
-    model.histories.chains[user].active_at = 0
-    reset_rater(model.ratings, user)
-
-
-@inner_kernel
-def _reset_item(model: Model, row: int) -> None:
-    reset_popularity(model.popularity, row)
-    reset_neighbours(model.neighbours, row)
-    reset_rated(model.ratings, row)
-
-
-@tight_kernel
-def reset_users(model: Model, users: I64) -> None:
-    for at in range(len(users)):
-        _reset_user(model, users[at])
-
-
-@tight_kernel
-def reset_items(model: Model, rows: I64) -> None:
-    for at in range(len(rows)):
-        _reset_item(model, rows[at])
-
-
-@tight_kernel
-def list_items(model: Model, listings: Listings, items: U64, new_rows: I64) -> None:
-    """Takes in items from the catalogue, so that they can be shown before anyone touches them."""
-    for at in range(len(items)):
-        row, is_new = claim(model.item_ids, items[at])
-        new_rows[at] = row if is_new else NONE
-        if is_new:
-            _reset_item(model, row)
-        elif model.ratings.items[row].count:
-            share(model.kinship, listings, model.ratings, items[at], row)
-
-
 @inlined_kernel
 def _has_room(ids: Index, rows: int) -> bool:
     return bool(min(ids.counters[SIZE] + 1, ids.counters[LIMIT]) <= min(rows, len(ids.hashes)))
@@ -143,7 +109,7 @@ def _look_ahead(model: Model, events: Events, at: int) -> None:
         return
     histories, ratings = model.histories, model.ratings
     for ids, keys in (model.user_ids, events.users), (model.item_ids, events.items):
-        prefetch(ids.buckets, np.int64(keys[at + 3]) & (len(ids.buckets) - 1))
+        prefetch(ids.buckets, as_int(keys[at + 3]) & (len(ids.buckets) - 1))
     user, row = (
         find(model.user_ids, events.users[at + 2]),
         find(model.item_ids, events.items[at + 2]),
@@ -177,7 +143,7 @@ def _test(
         hit |= work.picks[at].item == item
     shown = 0
     for at in range(LEADERS):
-        row = leader(model.popularity, np.int64(TRENDING), at)
+        row = leader(model.popularity, as_int(TRENDING), at)
         if row == NONE or shown == TESTED_PLACES:
             break
         baseline_hit |= model.item_ids.hashes[row] == item
@@ -253,7 +219,7 @@ def learn_events(
         is_rated = not np.isnan(rating)
         strength = min(events.strengths[at] * weight, MAX_STRENGTH)
         strength *= interest_in(scale, rating) if is_rated else 1.0
-        draw = np.int64(mix(seed + np.uint64(clock.events)) >> np.uint64(1))
+        draw = as_int(mix(seed + np.uint64(clock.events)) >> np.uint64(1))
         interval = min(MIN_TEST_INTERVAL + clock.events // EVENTS_PER_INTERVAL, MAX_TEST_INTERVAL)
         if not blends:
             interval = max(interval, item_ids.counters[SIZE] // SCANNED_PER_EVENT)
@@ -265,10 +231,10 @@ def learn_events(
         is_late = advance(clock, time)
         user, is_new = claim(model.user_ids, events.users[at])
         if is_new:
-            _reset_user(model, user)
+            reset_user(model, user)
         row, is_new = claim(item_ids, item)
         if is_new:
-            _reset_item(model, row)
+            reset_item(model, row)
             answers.new_rows[at] = row
         histories.chains[user].active_at = clock.events
 
@@ -282,11 +248,12 @@ def learn_events(
         if gain:
             count_interest(popularity, row, gain, is_late)
             if blends:
-                link(model.neighbours, item_ids, row, search.entries[:length], position, gain)
+                history = search.entries[:length]
+                link(model.neighbours, popularity.items, item_ids, row, history, position, gain)
 
         if is_rated:
             if not scale.count:
-                _drop_interest_factors(model)
+                drop_interest_factors(model)
             standard = standardise(scale, rating)
             _rate(
                 ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors
@@ -301,13 +268,3 @@ def learn_events(
             if other != row and ratings.items[other].count:
                 observe(ratings, user, other, time, -1.0, weight)
     return len(events.users)
-
-
-@inner_kernel
-def _drop_interest_factors(model: Model) -> None:
-    for user in range(model.user_ids.counters[USED]):
-        reset_rater(model.ratings, user)
-    for row in range(model.item_ids.counters[USED]):
-        reset_rated(model.ratings, row)
-    for at in range(len(model.kinship.traits)):
-        model.kinship.traits[at].count = 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from rillet.learners.ids import NONE, Index, find
 from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel, prefetch
+from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel, prefetch
 from rillet.learners.recommend.tables import Records, record
 
 SETS = 14
@@ -25,14 +25,20 @@ NEARBY = 0.85 ** np.arange(WINDOW)
 BACKWARD_SHARE = 0.3
 """What "b followed a" says for a following b."""
 OTHER_SESSION_SHARE = 0.3
-AGEING = 0.04
+FIRST_AGEING = 0.06
+LEAST_AGEING = 0.004
 """What a full set loses to each newcomer, so that old neighbours give way."""
+SETTLING_INTEREST = 200.0
+"""Ageing has halved by this much interest: a popular item meets newcomers far more often."""
+EVENTS_PER_WEIGHT = 0.15
+DOUBT = 2.0
+"""Keeps an item that has been touched once from speaking as surely as one touched often."""
 
 
 @inner_kernel
 def _set_of(item: np.uint64) -> int:
     # The low bits already choose the item's place in hash tables.
-    return int(np.int64(item >> np.uint64(32)) % SETS)
+    return int(as_int(item >> np.uint64(32)) % SETS)
 
 
 @inlined_kernel
@@ -44,8 +50,20 @@ def weight_between(neighbours: Records, row: int, item: np.uint64) -> float:
     return 0.0
 
 
+@inner_kernel
+def reach(neighbours: Records, row: int) -> float:
+    """What the item's weights are divided by, so that a popular item says less with each."""
+    total = 0.0
+    for at in range(neighbours.shape[1]):
+        in_set = np.float32(0)
+        for way in range(WAYS):
+            in_set += neighbours[row, at].weights[way]
+        total += float(in_set)
+    return math.sqrt(EVENTS_PER_WEIGHT * total + DOUBT)
+
+
 @inlined_kernel
-def _strengthen(entries: Records, item: np.uint64, weight: float) -> None:
+def _strengthen(entries: Records, item: np.uint64, weight: float, interest: float) -> None:
     items, weights = entries.items, entries.weights
     weakest, least = 0, weights[0]
     for way in range(WAYS):
@@ -55,7 +73,8 @@ def _strengthen(entries: Records, item: np.uint64, weight: float) -> None:
         is_weaker = weights[way] < least
         weakest, least = (way if is_weaker else weakest), min(least, weights[way])
     if least > 0:
-        kept = np.float32(1 - AGEING * min(weight, 1))
+        ageing = max(FIRST_AGEING / (1 + interest / SETTLING_INTEREST), LEAST_AGEING)
+        kept = np.float32(1 - ageing * min(weight, 1))
         for way in range(WAYS):
             weights[way] *= kept
     if least < weight:
@@ -64,7 +83,13 @@ def _strengthen(entries: Records, item: np.uint64, weight: float) -> None:
 
 @inner_kernel
 def link(
-    neighbours: Records, item_ids: Index, row: int, history: Records, position: int, gain: float
+    neighbours: Records,
+    items: Records,
+    item_ids: Index,
+    row: int,
+    history: Records,
+    position: int,
+    gain: float,
 ) -> None:
     """Pairs the item in `row`, which stands at `position` in a history, with those around it."""
     own = history[position]
@@ -78,15 +103,22 @@ def link(
         if at == position or other_row == NONE or not other.strength:
             continue
         weight = math.sqrt(gain * other.strength * STRENGTH_UNIT)
-        if abs(np.int64(own.time) - np.int64(other.time)) > SESSION_GAP_S:
+        if abs(as_int(own.time) - as_int(other.time)) > SESSION_GAP_S:
             weight *= OTHER_SESSION_SHARE
         between = abs(at - position) - 1
         adjacent, nearby = ADJACENT[between], NEARBY[between]
         forward, backward = nearby + adjacent, nearby + BACKWARD_SHARE * adjacent
         if at < position:
             forward, backward = backward, forward
-        _strengthen(neighbours[other_row, _set_of(own.item)], own.item, weight * forward)
-        _strengthen(neighbours[row, _set_of(other.item)], other.item, weight * backward)
+        _strengthen(
+            neighbours[other_row, _set_of(own.item)],
+            own.item,
+            weight * forward,
+            items[other_row].interest,
+        )
+        _strengthen(
+            neighbours[row, _set_of(other.item)], other.item, weight * backward, items[row].interest
+        )
 
 
 @inner_kernel

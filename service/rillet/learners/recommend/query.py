@@ -30,17 +30,21 @@ Categories = Annotated[
 class Page(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    n: int = Field(10, ge=1, le=MAX_PAGE, description="How many items to return.")
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
-    exclude: Ids = Field((), description="Items to leave out.")
-    category: Categories = Field((), description="Only items in any of these categories.")
-    candidate: Ids | None = Field(None, description="Ranks only these items.")
-    user: Id | None = Field(None, description="Whose list it is; their seen items are left out.")
-    include_seen: bool = Field(False, description="Keeps seen and recent items in the list.")
+    n: int = Field(default=10, ge=1, le=MAX_PAGE, description="How many items to return.")
+    offset: int = Field(default=0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
+    exclude: Ids = Field(default=(), description="Items to leave out.")
+    category: Categories = Field(default=(), description="Only items in any of these categories.")
+    candidate: Ids | None = Field(default=None, description="Ranks only these items.")
+    user: Id | None = Field(
+        default=None, description="Whose list it is; their seen items are left out."
+    )
+    include_seen: bool = Field(
+        default=False, description="Keeps seen and recent items in the list."
+    )
 
 
 class Query(Page):
-    recent: Ids = Field((), description="This visit's items, oldest first.")
+    recent: Ids = Field(default=(), description="This visit's items, oldest first.")
 
 
 class SimilarQuery(Page):

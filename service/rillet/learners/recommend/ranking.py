@@ -17,10 +17,9 @@ from rillet.learners.recommend.candidates import (
     follow_traits,
     is_blocked,
     likeness,
-    say_of,
 )
 from rillet.learners.recommend.catalogue import Listings, category_bit, may_show, shared_traits
-from rillet.learners.recommend.inner import inner_kernel
+from rillet.learners.recommend.inner import as_int, inner_kernel
 from rillet.learners.recommend.kinship import guess, standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import weight_between
@@ -61,7 +60,7 @@ def _lift_debut(
 ) -> None:
     events = popularity.clock[0].events
     debut, best = NONE, DEBUT_LIKENESS
-    leading, size = search.shortlist[:DEBUT_PLACE], np.int64(0)
+    leading, size = search.shortlist[:DEBUT_PLACE], as_int(0)
     for at in range(search.tally[0].pooled):
         item, row = search.pool[at].item, search.pool[at].ref
         size = offer(leading, size, np.float64(chances[at]), item, row)
@@ -100,7 +99,7 @@ def _scan(
         items = request.candidates if len(request.candidates) else known
     in_row_order = not in_catalogue and not len(request.candidates)
 
-    size = np.int64(0)
+    size = as_int(0)
     for at in range(len(items)):
         item = items[at]
         if not item or (in_catalogue and not listings.items[at].category_bits & category_bits):
@@ -142,7 +141,6 @@ def _score_tail(popularity: Popularity, tail: Records, ceiling: float) -> None:
 @inner_kernel
 def _explain(
     neighbours: Records,
-    items: Records,
     listings: Listings,
     search: Search,
     page: Records,
@@ -150,13 +148,11 @@ def _explain(
 ) -> None:
     """For each pick, the positions of the sources that did most for it, then NONE."""
     for at in range(len(page)):
-        item, best, size = page[at].item, search.shortlist[:REASONS], np.int64(0)
+        item, best, size = page[at].item, search.shortlist[:REASONS], as_int(0)
         for position in range(search.tally[0].sources if neighbours.shape[1] else 0):
             source = search.sources[position]
-            part = weight_between(neighbours, source.row, item)
-            if part:
-                part *= say_of(source, items)
-            elif position < LIKENESS_SOURCES and len(listings.items):
+            part = source.say * weight_between(neighbours, source.row, item)
+            if not part and position < LIKENESS_SOURCES and len(listings.items):
                 part = TRAIT_AS_REASON * shared_traits(listings, source.item, item)
             if part and source.item != item:
                 part *= LATEST_DECAY**position + HISTORY_DECAY**position
@@ -178,14 +174,14 @@ def rank(
     user = find(model.user_ids, user_hash[0])
     listed, blends = len(listings.items) > 0, model.neighbours.shape[1] > 0
     begin(search, model.histories, model.item_ids, user, request, listed)
-    size = np.int64(0)
+    size = as_int(0)
     if blends:
-        follow_neighbours(search, model.neighbours, popularity.items)
+        follow_neighbours(search, model.neighbours)
         if listed:
             follow_traits(search, listings)
         fill_pool(search, model.item_ids, listings, popularity, request)
         if request.similar:
-            score_by_similarity(popularity, listings, work)
+            score_by_similarity(model.neighbours, listings, work)
         else:
             score_for_user(model, listings, user, len(request.recent) > 0, work)
             if listed:
@@ -203,7 +199,6 @@ def rank(
         size += added
     _explain(
         model.neighbours,
-        popularity.items,
         listings,
         search,
         picks[request.start : size],

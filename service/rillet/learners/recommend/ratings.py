@@ -16,7 +16,7 @@ import numpy as np
 from rillet.events.texts import mix
 from rillet.kernels import F32
 from rillet.learners.recommend.history import SESSION_GAP_S
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
+from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 # Variances before any rating, as shares of the variance of all ratings.
@@ -135,7 +135,7 @@ def start_item(ratings: Ratings, row: int, bias: float, factors: F32, seed: np.u
 
 @inner_kernel
 def _mood_kept(rater: Records, time: int) -> float:
-    is_break = abs(time - np.int64(rater.time)) > SESSION_GAP_S
+    is_break = abs(time - as_int(rater.time)) > SESSION_GAP_S
     return MOOD_KEPT_BETWEEN_SESSIONS if is_break else MOOD_KEPT
 
 

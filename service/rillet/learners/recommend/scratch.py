@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import I32, I64, U64
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
+from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 PICK = record(score="<f8", item="<u8", ref="<i8")
@@ -39,7 +39,7 @@ def clear(marks: Marks, most_keys: int) -> None:
 def place(marks: Marks, key: np.uint64) -> int:
     """Where the key is, or the empty place where it belongs."""
     mask = marks.mask[0]
-    at = np.int64(key) & mask
+    at = as_int(key) & mask
     while marks.keys[at] != key and marks.keys[at] != 0:
         at = (at + 1) & mask
     return int(at)

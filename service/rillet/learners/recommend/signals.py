@@ -24,11 +24,12 @@ from rillet.learners.recommend.blend import (
     TREND,
     score,
 )
-from rillet.learners.recommend.candidates import INTEREST_DOUBT, evidence, likeness
+from rillet.learners.recommend.candidates import evidence, likeness
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.inner import inner_kernel, prefetch
 from rillet.learners.recommend.kinship import standard_rating
 from rillet.learners.recommend.memory import Model
+from rillet.learners.recommend.neighbours import reach
 from rillet.learners.recommend.popularity import (
     LASTING,
     SURGING,
@@ -116,11 +117,11 @@ def score_for_user(
 
 
 @inner_kernel
-def score_by_similarity(popularity: Popularity, listings: Listings, work: Workspace) -> None:
+def score_by_similarity(neighbours: Records, listings: Listings, work: Workspace) -> None:
     """The cosine of co-occurrence with the one source, plus the traits that they share."""
     search = work.search
     for at in range(search.tally[0].pooled):
         item, row = search.pool[at].item, search.pool[at].ref
         together = search.found[evidence(search, item)].after_last
-        cosine = together / math.sqrt(popularity.items[row].interest + INTEREST_DOUBT)
+        cosine = together / reach(neighbours, row)
         work.chances[at] = cosine + LIKENESS_IN_SIMILARITY * likeness(search, listings, item)

@@ -5,8 +5,8 @@ import numpy as np
 from rillet.kernels import Array
 from rillet.learners.ids import NONE
 from rillet.learners.recommend.history import ENTRY, MAX_LENGTH, read, rewrite
-from rillet.learners.recommend.learning import reset_users
 from rillet.learners.recommend.memory import Memory
+from rillet.learners.recommend.rows import reset_users
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import scratch
 

@@ -24,8 +24,8 @@ FOUND_BY_SOURCE = SETS * WAYS
 FOUND_BY_TRAITS = 2 * MAX_TRAITS * HOLDERS
 MAX_FOUND = MAX_LISTED + HISTORY * FOUND_BY_SOURCE + FOUND_BY_TRAITS + BOARDS * LEADERS
 
-SOURCE = record(item="<u8", row="<i8", weight="<f8")
-"""An item of the user's that leads to others."""
+SOURCE = record(item="<u8", row="<i8", weight="<f8", say="<f8")
+"""An item of the user's that leads to others. `say` multiplies its neighbours' weights."""
 FOUND = record(
     item="<u8",
     after_last="<f4",
