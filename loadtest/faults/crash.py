@@ -29,6 +29,7 @@ LARGE_ROWS = 3000
 PATIENCE_S = 180
 ATTEMPT_S = 1.0
 VICTIMS = {"redis": 5, "worker": 4, "parent": 1}
+"""How often each is killed."""
 
 
 def persist(attempt, what):
@@ -187,8 +188,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--victims", nargs="+", choices=VICTIMS, default=[*VICTIMS])
     options = parser.parse_args()
-    victims = random.Random(options.seed).choices([*VICTIMS], [*VICTIMS.values()], k=options.kills)
+    weights = [VICTIMS[victim] for victim in options.victims]
+    victims = random.Random(options.seed).choices(options.victims, weights, k=options.kills)
     with tempfile.TemporaryDirectory(prefix="rillet-crash-") as folder:
         totals = crash_run(Path(folder), victims, options.seed)
     print(f"Nothing lost or learned twice. Kills: {dict(Counter(victims))}; {totals}")
