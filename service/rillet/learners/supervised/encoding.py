@@ -6,9 +6,11 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I32, tight_kernel
+from rillet.kernels import F32, F64, I32, I64, tight_kernel
 from rillet.learners.ids import LIMIT, NONE, SIZE, IdTable, Index, claim, find
 from rillet.learners.state import Stateful, grown, roomy
+from rillet.learners.supervised.inner import inner_kernel, int64
+from rillet.learners.supervised.layer import Inputs
 from rillet.learners.supervised.scaling import STATISTICS, is_young, observe
 
 _WEIGHTS_PER_CATEGORY = 16
@@ -28,38 +30,59 @@ class Rows(NamedTuple):
 
 
 class Vocabulary(NamedTuple):
-    index: Index
+    ids: Index
     columns: I32
     counts: F32
 
 
 @tight_kernel
+def longest_row(number_starts: I64, token_starts: I64) -> int:
+    longest = 0
+    for row in range(len(number_starts) - 1):
+        numbers = number_starts[row + 1] - number_starts[row]
+        longest = max(longest, numbers + token_starts[row + 1] - token_starts[row])
+    return longest
+
+
+@inner_kernel
 def has_room(index: Index, new_categories: int) -> bool:
     return min(index.counters[SIZE] + new_categories, index.counters[LIMIT]) <= len(index.hashes)  # type: ignore[no-any-return]
 
 
-@tight_kernel
-def category_row(known: Vocabulary, column: int, token: np.uint64, may_add: bool) -> int:
+@inner_kernel
+def category_row(
+    known: Vocabulary, column: int, token: np.uint64, learning: bool, may_add: bool
+) -> int:
     """The category's row, or NONE. A row that was just taken has a count of 0."""
     key = mix(token + mix(np.uint64(column + 1)))
     if not may_add:
-        return find(known.index, key)
-    row, is_new = claim(known.index, key)
-    known.counts[row] = 0 if is_new else known.counts[row] + 1
-    known.columns[row] = column
+        found = find(known.ids, key)
+        if found == NONE or not learning:
+            return found
+    row, is_new = claim(known.ids, key)
+    if is_new:
+        known.counts[row], known.columns[row] = 0, column
     return row
 
 
-@tight_kernel
+@inner_kernel
 def category_slot(row: int) -> int:
+    """Also gives the row of a slot."""
     return NONE - row
 
 
-@tight_kernel
+@inner_kernel
+def count_categories(counts: F32, inputs: Inputs, first: int, last: int) -> None:
+    for at in range(first, last):
+        counts[category_slot(int64(inputs.slots[at]))] += 1
+
+
+@inner_kernel
 def observe_numbers(scales: F64, numbers: Sparse, row: int, sampled: bool) -> None:
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
-        if sampled or is_young(scales, numbers.columns[at]):
-            observe(scales, numbers.columns[at], numbers.values[at])
+        column = int64(numbers.columns[at])
+        if sampled or is_young(scales, column):
+            observe(scales, column, numbers.values[at])
 
 
 class Encoder(Stateful):

@@ -7,6 +7,7 @@ import numpy as np
 from rillet.kernels import F64, tight_kernel
 from rillet.learners.base import Outputs
 from rillet.learners.state import Stateful
+from rillet.learners.supervised.inner import inner_kernel
 
 TAIL = 0.05
 """Share of targets meant to fall on each side of the interval."""
@@ -23,19 +24,19 @@ _REACH_LIMIT = 100.0
 EVENTS, ERROR, REACH_BELOW, REACH_ABOVE = range(4)
 
 
-@tight_kernel
+@inner_kernel
 def _adjusted(reach: float, missed: bool, step: float) -> float:
     """Comes to rest where the share of misses is TAIL."""
     reach = reach * (1 + step * (1 - TAIL)) if missed else reach / (1 + step * TAIL)
     return min(max(reach, 1 / _REACH_LIMIT), _REACH_LIMIT)
 
 
-@tight_kernel
+@inner_kernel
 def followed_size(typical: float, size: float, rate: float) -> float:
-    """A running mean of sizes that outliers barely move, and that is quick to leave a bad start."""
+    """A running mean of sizes that outliers barely move, and that leaves a bad start quickly."""
     if typical == 0:
         return size
-    if 0 < size < typical * _FAR_BELOW:
+    if rate > 1 / _ERROR_WINDOW and 0 < size < typical * _FAR_BELOW:
         return typical / 2
     return typical + rate * (min(size, _ERROR_CLIP * typical) - typical)
 

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, I32, Array, Bools, summing_kernel, tight_kernel
+from rillet.kernels import F32, I32, Array, Bools
 from rillet.learners.state import Stateful, grown, roomy
+from rillet.learners.supervised.inner import inner_kernel, inner_summing_kernel
+from rillet.learners.supervised.loss import Miss
 
 BIAS = 0
 """The slot of the input that is always 1."""
-FADE = np.float32(1 - 1 / 2000)
+FADE = np.float32(1 - 1 / 1000)
 """What is left of an input's past gradients each time that it is seen."""
+_LEFT_AFTER_DRIFT = np.float32(0.02)
 _ONE = np.float32(1)
 
 
@@ -49,59 +52,83 @@ class Pace(NamedTuple):
     l2: float
     share: float
     """One event's part in its mini-batch."""
+    weight: float
 
 
-@tight_kernel
-def add_outputs(weights: F32, inputs: Inputs, count: int, outputs: F32) -> None:
-    """Sums in order, so that an input of 0 and an input left out give the same bits."""
+@inner_kernel
+def faster(pace: Pace, factor: float) -> Pace:
+    return Pace(pace.rate * factor, pace.l2, pace.share, pace.weight)
+
+
+@inner_kernel
+def weigh(weights: F32, inputs: Inputs, count: int, outputs: F32) -> None:
+    """Sets the outputs. Sums in order, so that an input of 0 and none give the same bits."""
     width = weights.shape[1]
     if width == 1:
         total = np.float32(0)
         for at in range(count):
             total += weights[inputs.slots[at], 0] * inputs.values[at]
-        outputs[0] += total
+        outputs[0] = total
         return
-    for at in range(count):
+    slots, values = inputs.slots, inputs.values
+    for output in range(width):
+        outputs[output] = 0
+    in_fours = count - count % 4  # Four inputs a pass spare three loads and stores of the outputs.
+    for at in range(0, in_fours, 4):
+        a, b = weights[slots[at]], weights[slots[at + 1]]
+        c, d = weights[slots[at + 2]], weights[slots[at + 3]]
+        p, q, r, s = values[at], values[at + 1], values[at + 2], values[at + 3]
+        for k in range(width):
+            outputs[k] = outputs[k] + a[k] * p + b[k] * q + c[k] * r + d[k] * s
+    for at in range(in_fours, count):
         row, value = weights[inputs.slots[at]], inputs.values[at]
         for output in range(width):
             outputs[output] += row[output] * value
 
 
-@summing_kernel
-def size_steps(energies: F32, inputs: Inputs, count: int, energy: float, pace: Pace) -> float:
+@inner_summing_kernel
+def _size_steps(energies: F32, inputs: Inputs, count: int, energy: float, rate: float) -> float:
     """Sets each input's step size, and returns how far a gradient of 1 would move the outputs."""
-    added, rate = np.float32(energy * pace.share * pace.share), np.float32(pace.rate)
+    slots, values, steps = inputs
     for at in range(count):
-        slot, value = inputs.slots[at], inputs.values[at]
-        inputs.steps[at] = energies[slot] = energies[slot] * FADE + added * value * value
+        energies[slots[at]] = steps[at] = (
+            energies[slots[at]] * FADE + np.float32(energy) * values[at] * values[at]
+        )
     reach = np.float32(0)
     for at in range(count):
-        inputs.steps[at] = rate / np.sqrt(_ONE + inputs.steps[at])
-        reach += inputs.steps[at] * inputs.values[at] * inputs.values[at]
+        steps[at] = np.float32(rate) / np.sqrt(_ONE + steps[at])
+        reach += steps[at] * values[at] * values[at]
     return float(reach)
 
 
-@summing_kernel
-def descend(
-    table: Table, inputs: Inputs, count: int, gradient: F32, factor: float, pace: Pace
-) -> None:
-    """Steps against `factor` times the gradient of the outputs."""
-    moved = table.pending if len(table.pending) else table.weights
-    width, scale = moved.shape[1], np.float32(factor * pace.share)
-    if pace.l2 or len(table.pending):
-        _shrink_and_queue(table, inputs, count, pace)
-    if width == 1:
-        scale *= gradient[0]
+@inner_summing_kernel
+def _move(weights: F32, inputs: Inputs, count: int, gradient: F32, factor: float) -> None:
+    slots, values, steps = inputs
+    if len(gradient) == 1:
+        scale, flat = np.float32(factor * gradient[0]), weights[:, 0]
         for at in range(count):
-            moved[inputs.slots[at], 0] -= scale * inputs.steps[at] * inputs.values[at]
+            flat[slots[at]] -= scale * steps[at] * values[at]
         return
     for at in range(count):
-        row, step = moved[inputs.slots[at]], scale * inputs.steps[at] * inputs.values[at]
-        for output in range(width):
+        row, step = weights[slots[at]], np.float32(factor) * steps[at] * values[at]
+        for output in range(len(gradient)):
             row[output] -= step * gradient[output]
 
 
-@tight_kernel
+@inner_kernel
+def descend(
+    table: Table, inputs: Inputs, count: int, gradient: F32, miss: Miss, pace: Pace
+) -> None:
+    """Takes one event's step against the gradient of the outputs."""
+    energy = pace.weight * miss.energy * pace.share * pace.share
+    reach = _size_steps(table.energies, inputs, count, energy, pace.rate)
+    factor = pace.share * pace.weight / (1 + pace.weight * miss.curvature * reach)
+    if pace.l2 or len(table.pending):
+        _shrink_and_queue(table, inputs, count, pace)
+    _move(table.pending if len(table.pending) else table.weights, inputs, count, gradient, factor)
+
+
+@inner_kernel
 def _shrink_and_queue(table: Table, inputs: Inputs, count: int, pace: Pace) -> None:
     moved = table.pending if len(table.pending) else table.weights
     for at in range(count):
@@ -116,7 +143,7 @@ def _shrink_and_queue(table: Table, inputs: Inputs, count: int, pace: Pace) -> N
             table.queue[table.queue[0]] = slot
 
 
-@tight_kernel
+@inner_kernel
 def finish_batch(table: Table) -> None:
     for at in range(table.queue[0]):
         slot = table.queue[at + 1]
@@ -127,7 +154,14 @@ def finish_batch(table: Table) -> None:
     table.queue[0] = 0
 
 
-@tight_kernel
+@inner_kernel
+def quicken(energies: F32) -> None:
+    """Lengthens the next steps, for when the past has stopped being a guide."""
+    for slot in range(len(energies)):
+        energies[slot] *= _LEFT_AFTER_DRIFT
+
+
+@inner_kernel
 def clear_slot(table: Table, slot: int) -> None:
     table.energies[slot] = 0
     for output in range(table.weights.shape[1]):
@@ -172,7 +206,7 @@ class Layer(Stateful):
         self.table = old._replace(weights=with_class(old.weights), pending=with_class(old.pending))
 
 
-def with_class(scores: F32) -> F32:
+def with_class(scores: Array) -> Array:
     """Two classes share one column, the second's lead; more classes have a column each."""
     if scores.shape[1] == 1:
         scores = np.hstack([-scores / 2, scores / 2])

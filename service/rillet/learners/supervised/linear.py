@@ -1,9 +1,10 @@
 """Logistic, softmax and linear regression by stochastic gradient descent on scaled fields."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rillet.events.batch import Sparse
 from rillet.kernels import F32, F64, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.encoding import (
@@ -11,40 +12,47 @@ from rillet.learners.supervised.encoding import (
     Vocabulary,
     category_row,
     category_slot,
+    count_categories,
     has_room,
+    longest_row,
     observe_numbers,
 )
-from rillet.learners.supervised.interval import followed_size
+from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.layer import (
     BIAS,
     Inputs,
     Table,
-    add_outputs,
     clear_slot,
     descend,
     finish_batch,
-    size_steps,
+    weigh,
 )
-from rillet.learners.supervised.loss import class_gradient, explained_direction, to_probabilities
+from rillet.learners.supervised.loss import (
+    aim_at,
+    class_miss,
+    likeliest,
+    to_probabilities,
+    value_miss,
+)
 from rillet.learners.supervised.scaling import (
     CENTER,
-    INVERSE_SCALE,
     SAMPLE_EVERY,
     is_young,
-    observe,
     scaled,
     unit,
 )
 from rillet.learners.supervised.sgd import (
     EVENTS,
-    TYPICAL_ERROR,
     Answers,
     Model,
     Settings,
     SgdClassifier,
     SgdRegressor,
     begin_event,
+    effect_entry,
+    observe_target,
     pace_at,
+    scaled_target,
 )
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
 
@@ -59,7 +67,24 @@ class _State(NamedTuple):
     known: Vocabulary
     target_scale: F64
     progress: F64
+    typical_error: F64
     table: Table
+
+
+@inner_kernel
+def _read_numbers(scales: F64, numbers: Sparse, row: int, inputs: Inputs) -> tuple[int, bool]:
+    """Returns the count of inputs, and whether any column's scale is still young."""
+    first, last = numbers.starts[row], numbers.starts[row + 1]
+    columns, values, has_young = numbers.columns[first:last], numbers.values[first:last], False
+    for at in range(len(columns)):
+        column: Any = np.uint32(columns[at])  # Unsigned indices need no test for wrapping.
+        if column < len(scales):
+            inputs.slots[at + 1] = FIRST_NUMBER + column
+            inputs.values[at + 1] = scaled(scales, column, values[at])
+            has_young |= is_young(scales, column)
+        else:
+            inputs.slots[at + 1], inputs.values[at + 1] = BIAS, 0
+    return 1 + len(columns), has_young
 
 
 @tight_kernel
@@ -72,32 +97,25 @@ def _run(
     scores: F32,
     out: Answers,
 ) -> int:
-    scales, known, target_scale, progress, table = state
-    numbers, tokens, learning = rows.numbers, rows.tokens, len(rows.targets) > 0
+    scales, known, target_scale, progress, typical_error, table = state
+    numbers, tokens = rows.numbers, rows.tokens
     inputs.slots[0], inputs.values[0] = BIAS, 1
     for row in range(start, len(out.values)):
         first_token, last_token = tokens.starts[row], tokens.starts[row + 1]
-        if learning and not has_room(known.index, last_token - first_token):
+        if len(rows.targets) and not has_room(known.ids, last_token - first_token):
             return row
-        count = 1
-        for at in range(numbers.starts[row], numbers.starts[row + 1]):
-            column = numbers.columns[at]
-            if column < len(scales):
-                inputs.slots[count] = FIRST_NUMBER + column
-                inputs.values[count] = scaled(scales, column, numbers.values[at])
-            else:
-                inputs.slots[count], inputs.values[count] = BIAS, 0
-            count += 1
+        weight = begin_event(progress, rows, row)
+        learning = weight > 0
+        count, has_young = _read_numbers(scales, numbers, row, inputs)
         for at in range(first_token, last_token):
-            found = category_row(known, tokens.columns[at], tokens.values[at], learning)
+            column = int64(tokens.columns[at])
+            found = category_row(known, column, tokens.values[at], learning, learning)
             inputs.slots[count], inputs.values[count] = category_slot(found), found != NONE
             if learning and known.counts[found] == 0:
                 clear_slot(table, category_slot(found))
             count += 1
 
-        for at in range(len(scores)):
-            scores[at] = 0
-        add_outputs(table.weights, inputs, count, scores)
+        weigh(table.weights, inputs, count, scores)
         answer, score, scale = out.values[row], scores[0], 1.0
         if settings.is_regression:
             scale = unit(target_scale, 0)
@@ -105,37 +123,27 @@ def _run(
         else:
             to_probabilities(scores, answer)
         if len(out.effects):
-            explained_direction(answer, scores)
-            for at in range(1, count):
-                entry = numbers.starts[row] + at - 1
-                if entry >= numbers.starts[row + 1]:
-                    entry += len(numbers.values) + first_token - numbers.starts[row + 1]
+            aim_at(likeliest(answer, len(scores)), scores)
+            for at in range(count - 1):
+                entry = effect_entry(rows, row, at)
                 for output in range(len(scores)):
-                    weight = table.weights[inputs.slots[at], output]
-                    out.effects[entry] += scale * scores[output] * weight * inputs.values[at]
-        weight = begin_event(progress, rows, row) if learning else 0.0
-        if not weight:
+                    part = table.weights[inputs.slots[at + 1], output] * inputs.values[at + 1]
+                    out.effects[entry] += scale * scores[output] * part
+        if not learning:
             continue
 
         events, gradient = int(progress[EVENTS]), scores
-        sampled = events % SAMPLE_EVERY == 0
-        observe_numbers(scales, numbers, row, sampled)
+        count_categories(known.counts, inputs, count - (last_token - first_token), count)
+        if has_young or events % SAMPLE_EVERY == 0:
+            observe_numbers(scales, numbers, row, events % SAMPLE_EVERY == 0)
         if settings.is_regression:
-            if sampled or is_young(target_scale, 0) or not scale:
-                observe(target_scale, 0, rows.targets[row])
-            deviation = rows.targets[row] - target_scale[0, CENTER]
-            error = score - deviation * target_scale[0, INVERSE_SCALE]
-            limit = max(_ERROR_CLIP * progress[TYPICAL_ERROR], 1.0)
-            gradient[0] = error = min(max(error, -limit), limit)
-            size = min(abs(error), _ERROR_CLIP)
-            progress[TYPICAL_ERROR] = followed_size(progress[TYPICAL_ERROR], size, _ERROR_RATE)
-            energy = curvature = 1.0
+            observe_target(target_scale, rows.targets[row], events)
+            error = score - scaled_target(target_scale, rows.targets[row])
+            miss = value_miss(error, max(_ERROR_CLIP * typical_error[0], 1.0), gradient)
+            typical_error[0] += _ERROR_RATE * (miss.size - typical_error[0])
         else:
-            wrong = class_gradient(answer, int(rows.targets[row]), gradient)
-            energy, curvature = wrong * wrong, wrong * (1 - wrong / 2) / 2
-        pace = pace_at(settings, events)
-        reach = size_steps(table.energies, inputs, count, weight * energy, pace)
-        descend(table, inputs, count, gradient, weight / (1 + weight * curvature * reach), pace)
+            miss = class_miss(answer, int(rows.targets[row]), gradient)
+        descend(table, inputs, count, gradient, miss, pace_at(settings, events, weight))
         if settings.batch_size > 1 and events % settings.batch_size == 0:
             finish_batch(table)
     return len(out.values)
@@ -144,6 +152,7 @@ def _run(
 class Linear(Model):
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         super().__init__(spec, is_regression)
+        self.typical_error = np.zeros(1)
         self.reserve(0, 0)
 
     def reserve(self, columns: int, new_categories: int) -> None:
@@ -155,12 +164,20 @@ class Linear(Model):
         self, spec: SgdSpec, settings: Settings, rows: Rows, start: int, out: Answers
     ) -> int:
         scales, known = self.encoder.scales, self.encoder.vocabulary()
-        state = _State(scales, known, self.target_scale, self.progress, self.linear.table)
-        inputs = Inputs.room_for(1 + len(rows.numbers.values) + len(rows.tokens.values))
+        state = _State(
+            scales, known, self.target_scale, self.progress, self.typical_error, self.linear.table
+        )
+        inputs = Inputs.room_for(1 + longest_row(rows.numbers.starts, rows.tokens.starts))
         return _run(state, settings, rows, start, inputs, np.empty(self.width, np.float32), out)
 
-    def number_weights(self, columns: int) -> F64:
-        return self.linear.table.weights[FIRST_NUMBER:][:columns].astype(np.float64)
+    def column_effects(self) -> tuple[F64, F64]:
+        encoder, weights = self.encoder, self.linear.table.weights.astype(np.float64)
+        columns, used = len(encoder.scales), encoder.categories.size
+        slopes = weights[FIRST_NUMBER:][:columns]
+        shares = encoder.category_counts[:used] / max(self.progress[EVENTS], 1)
+        squares = np.square(weights[::-1][:used]).mean(axis=1)
+        of_categories = np.bincount(encoder.category_columns[:used], shares * squares, columns)
+        return slopes, np.square(slopes).mean(axis=1) + of_categories
 
 
 class LinearClassifier(SgdClassifier):

@@ -1,14 +1,18 @@
 """From scores to answers, and from answers and targets to gradients."""
 
 import math
+from typing import NamedTuple
 
-from rillet.kernels import F32, F64, tight_kernel
+from rillet.kernels import F32, F64
+from rillet.learners.supervised.inner import inner_kernel
 
+NEGLIGIBLE = 1e-7
+"""A miss too small to divide by."""
 _SCORE_LIMIT = 30.0
 """Keeps every probability above zero."""
 
 
-@tight_kernel
+@inner_kernel
 def to_probabilities(scores: F32, probabilities: F64) -> None:
     """One score is the log odds of the second of two classes."""
     if len(scores) == 1:
@@ -25,21 +29,66 @@ def to_probabilities(scores: F32, probabilities: F64) -> None:
         probabilities[at] /= total
 
 
-@tight_kernel
-def class_gradient(probabilities: F64, truth: int, gradient: F32) -> float:
-    """Fills in the log loss's gradient, and returns the probability given to wrong classes."""
+class Miss(NamedTuple):
+    """How wrong some scores were, apart from the direction, which is their gradient."""
+
+    size: float
+    energy: float
+    """What the event adds to the sums that slow later steps."""
+    curvature: float
+    """The loss's second derivative on the way to the target, which damps this step."""
+
+
+@inner_kernel
+def class_miss(probabilities: F64, truth: int, gradient: F32) -> Miss:
+    """For the log loss; its size is the probability given to wrong classes."""
     first = len(probabilities) - len(gradient)
     for at in range(len(gradient)):
         gradient[at] = probabilities[first + at] - (first + at == truth)
-    return 1 - probabilities[truth]  # type: ignore[no-any-return]
+    wrong = 1 - probabilities[truth]
+    return Miss(wrong, wrong * wrong, wrong * (1 - wrong / 2) / 2)
 
 
-@tight_kernel
-def explained_direction(answer: F64, direction: F32) -> None:
-    """The blend of scores that explanations are about: the likeliest class against the rest."""
+@inner_kernel
+def value_miss(error: float, limit: float, gradient: F32) -> Miss:
+    """For Huber's loss, in which no error pulls harder than one of `limit`."""
+    gradient[0] = min(max(error, -limit), limit)
+    return Miss(min(abs(error), limit), 1.0, limit / max(abs(error), limit))
+
+
+class Lesson(NamedTuple):
+    """One event's target, as each expert is judged against it."""
+
+    target: float
+    """A class index, or a value on the target's scale."""
+    is_regression: bool
+    typical_loss: float
+    probabilities: F64
+    gradient: F32
+    """That of the scores judged last."""
+
+
+@inner_kernel
+def judge(scores: F32, lesson: Lesson, tolerance: float) -> Miss:
+    """In a regression, errors pull harder up to `tolerance` typical ones."""
+    if lesson.is_regression:
+        limit = tolerance * lesson.typical_loss
+        return value_miss(scores[0] - lesson.target, limit, lesson.gradient)
+    to_probabilities(scores, lesson.probabilities)
+    return class_miss(lesson.probabilities, int(lesson.target), lesson.gradient)
+
+
+@inner_kernel
+def likeliest(answer: F64, scores: int) -> int:
     best = 0
-    for at in range(len(direction)):
-        direction[at] = -1 / max(len(direction) - 1, 1)
+    for at in range(scores):
         if answer[at] > answer[best]:
             best = at
-    direction[best] = 1
+    return best
+
+
+@inner_kernel
+def aim_at(score: int, direction: F32) -> None:
+    """The blend of scores that an explanation is about: one against the mean of the others."""
+    for at in range(len(direction)):
+        direction[at] = 1 if at == score else -1 / (len(direction) - 1)

@@ -3,6 +3,7 @@
 import math
 
 from rillet.kernels import F64, tight_kernel
+from rillet.learners.supervised.inner import inner_kernel
 from rillet.learners.supervised.interval import LARGEST
 
 # Positions in a column's row of statistics.
@@ -19,18 +20,18 @@ SAMPLE_EVERY = 11
 """Settled statistics follow one row in so many; a prime, to fall in step with no season."""
 
 
-@tight_kernel
+@inner_kernel
 def scaled(scales: F64, column: int, value: float) -> float:
     deviation = (value - scales[column, CENTER]) * scales[column, INVERSE_SCALE]
-    return min(max(deviation, -CLIP), CLIP)  # type: ignore[no-any-return]
+    return min(max(deviation, -CLIP), CLIP)
 
 
-@tight_kernel
+@inner_kernel
 def is_young(scales: F64, column: int) -> bool:
     return scales[column, ROWS] < _YOUNG_ROWS  # type: ignore[no-any-return]
 
 
-@tight_kernel
+@inner_kernel
 def observe(scales: F64, column: int, value: float) -> None:
     """The scale learns from changes only, so a rare flag's 1 does not look enormous."""
     value = min(max(value, -LARGEST), LARGEST)
@@ -55,7 +56,7 @@ def observe(scales: F64, column: int, value: float) -> None:
         own[INVERSE_SCALE] = min(max(own[INVERSE_SCALE] / growth, 1 / LARGEST), LARGEST)
 
 
-@tight_kernel
+@inner_kernel
 def _rate(count: float) -> float:
     """Twice a plain mean's, so that the first values fade."""
     return max(2 / (count + 2), _LEAST_RATE)

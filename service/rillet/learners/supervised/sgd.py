@@ -7,20 +7,31 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I64, tight_kernel
+from rillet.kernels import F64, I64
 from rillet.learners.base import Json, Outputs
 from rillet.learners.state import Stateful
 from rillet.learners.supervised.base import NO_TARGETS, Classifier, Regressor
 from rillet.learners.supervised.encoding import Encoder, Rows
 from rillet.learners.supervised.explain import strongest
+from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.interval import LARGEST
 from rillet.learners.supervised.layer import Layer, Pace
-from rillet.learners.supervised.scaling import STATISTICS, unit
+from rillet.learners.supervised.scaling import (
+    CENTER,
+    CLIP,
+    INVERSE_SCALE,
+    SAMPLE_EVERY,
+    STATISTICS,
+    is_young,
+    observe,
+    unit,
+)
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
 
 # Positions in Model.progress.
-EVENTS, MEAN_WEIGHT, TYPICAL_ERROR = range(3)
+EVENTS, MEAN_WEIGHT = range(2)
 _WEIGHT_WINDOW = 10_000
+_TARGET_CLIP = 100.0
 _SUMMARY_FIELDS = 100
 EXAMPLES: tuple[Json, ...] = ({}, {"batch_size": 7, "l2": 0.001, "decay": 0.001})
 
@@ -30,6 +41,7 @@ class Settings(NamedTuple):
     decay: float
     l2: float
     batch_size: int
+    seed: int
     is_regression: bool
 
 
@@ -40,11 +52,11 @@ class Answers(NamedTuple):
     """For each number, then each token, then each row's recent labels; empty if not asked for."""
 
 
-@tight_kernel
+@inner_kernel
 def begin_event(progress: F64, rows: Rows, row: int) -> float:
-    """Counts the event, and returns its weight against the usual, which is 0 to skip it."""
+    """Counts the event and returns its relative weight, or 0 if it is not to be learned."""
     weight = min(rows.weights[row], LARGEST) if len(rows.weights) else 1.0
-    if weight < 1 / LARGEST:
+    if weight < 1 / LARGEST or not len(rows.targets):
         return 0.0
     progress[EVENTS] += 1
     if len(rows.weights):
@@ -54,10 +66,34 @@ def begin_event(progress: F64, rows: Rows, row: int) -> float:
     return weight
 
 
-@tight_kernel
-def pace_at(settings: Settings, events: float) -> Pace:
+@inner_kernel
+def effect_entry(rows: Rows, row: int, at: int) -> int:
+    """From a place among a row's numbers and then tokens to the place in `Answers.effects`."""
+    entry: int = rows.numbers.starts[row] + at
+    if entry >= rows.numbers.starts[row + 1]:
+        entry += len(rows.numbers.values) + rows.tokens.starts[row] - rows.numbers.starts[row + 1]
+    return entry
+
+
+@inner_kernel
+def pace_at(settings: Settings, events: float, weight: float) -> Pace:
     rate = settings.learning_rate / (1 + settings.decay * events)
-    return Pace(rate, settings.l2, 1 / settings.batch_size)
+    return Pace(rate, settings.l2, 1 / settings.batch_size, weight)
+
+
+@inner_kernel
+def scaled_target(target_scale: F64, target: float) -> float:
+    deviation = (target - target_scale[0, CENTER]) * target_scale[0, INVERSE_SCALE]
+    return min(max(deviation, -_TARGET_CLIP), _TARGET_CLIP)
+
+
+@inner_kernel
+def observe_target(target_scale: F64, target: float, events: int) -> None:
+    column = int64(0)
+    is_far = abs(scaled_target(target_scale, target)) > CLIP
+    is_unsettled = is_young(target_scale, column) or not unit(target_scale, column)
+    if events % SAMPLE_EVERY == 0 or is_far or is_unsettled:
+        observe(target_scale, column, target)
 
 
 class Model(Stateful, ABC):
@@ -67,7 +103,7 @@ class Model(Stateful, ABC):
         self._is_regression = is_regression
         self.encoder = Encoder(spec.max_categories)
         self.target_scale = np.zeros((1, STATISTICS))
-        self.progress = np.zeros(3)
+        self.progress = np.zeros(2)
         self.linear = Layer(1, spec.batch_size > 1)
 
     @property
@@ -84,8 +120,8 @@ class Model(Stateful, ABC):
         """Makes room in every table."""
 
     @abstractmethod
-    def number_weights(self, columns: int) -> F64:
-        """For each column and score, the effect of a rise by one unit of the column's scale."""
+    def column_effects(self) -> tuple[F64, F64]:
+        """Each column's slope for each score, and the variance that it gives the scores."""
 
     def add_class(self) -> None:
         self.linear.add_class()
@@ -100,6 +136,7 @@ class Model(Stateful, ABC):
             float(spec.decay),
             float(spec.l2),
             spec.batch_size,
+            spec.seed,
             self._is_regression,
         )
         entries = len(batch.numbers.values) + len(batch.tokens.values) + batch.size
@@ -115,31 +152,20 @@ class Model(Stateful, ABC):
         return out
 
     def feature_weights(self, fields: list[str], sign: int, keys: list[str]) -> list[Json]:
-        """The strongest fields. A category's strength is the spread of its values' weights."""
-        count = min(len(fields), len(self.encoder.scales))
-        slopes = sign * self.number_weights(count)
-        used = self.encoder.categories.size
-        columns, seen = self.encoder.category_columns[:used], self.encoder.category_counts[:used]
-        squares = np.square(self.linear.table.weights[::-1][:used], dtype=float).mean(axis=1)
-        variances = np.bincount(columns, squares * seen, count) / max(self.progress[EVENTS], 1)
-        variances = variances + self.number_variances(slopes)
+        """The strongest fields, with each number's slope in the user's units."""
+        slopes, variances = self.column_effects()
         described: dict[str, Json] = {}
         scale = unit(self.target_scale, 0) if self._is_regression else 1.0
-        for column, name in enumerate(fields[:count]):
+        for column, name in enumerate(fields[: len(variances)]):
             source = source_field(name)
             entry = described.setdefault(source, {"field": source, "importance": 0.0})
             entry["importance"] = np.hypot(entry["importance"], scale * variances[column] ** 0.5)
             if name == source and (step := unit(self.encoder.scales, column)):
-                per_unit = np.clip(slopes[column] * scale / step, -LARGEST, LARGEST).tolist()
+                per_unit = (sign * slopes[column] * min(scale / step, LARGEST)).tolist()
                 by_class = dict(zip(keys, per_unit, strict=False))
                 entry["weight"] = per_unit[0] if self.width == 1 else by_class
         ranked = sorted(described.values(), key=lambda entry: -entry["importance"])
         return [e | {"importance": float(e["importance"])} for e in ranked[:_SUMMARY_FIELDS]]
-
-    def number_variances(self, slopes: F64) -> F64:
-        """How much each column's number makes the scores vary."""
-        variances: F64 = np.square(slopes).mean(axis=1)
-        return variances
 
 
 class SgdClassifier(Classifier[SgdClassifierSpec]):

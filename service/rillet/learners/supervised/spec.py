@@ -101,3 +101,17 @@ class SgdClassifierSpec(ClassifierSpec, SgdSpec):
 
 class SgdRegressorSpec(RegressorSpec, SgdSpec):
     operating = RegressorSpec.operating | SgdSpec.operating
+
+
+class AutoSpec(SgdSpec):
+    recent_labels: bool = Field(
+        True, description="Whether the latest labels may inform the next answer."
+    )
+
+
+class AutoClassifierSpec(SgdClassifierSpec, AutoSpec):
+    operating = SgdClassifierSpec.operating | {"recent_labels"}
+
+
+class AutoRegressorSpec(SgdRegressorSpec, AutoSpec):
+    operating = SgdRegressorSpec.operating | {"recent_labels"}

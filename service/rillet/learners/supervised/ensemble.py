@@ -1,0 +1,276 @@
+"""The kernel of `auto`: takes each row through the experts, answers, and learns."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.kernels import F32, F64, I32, tight_kernel
+from rillet.learners.supervised.attribution import attribute, note_effects, usual_effect
+from rillet.learners.supervised.encoding import (
+    Rows,
+    Vocabulary,
+    category_slot,
+    count_categories,
+    has_room,
+    observe_numbers,
+)
+from rillet.learners.supervised.inner import inner_kernel, int64
+from rillet.learners.supervised.layer import (
+    Inputs,
+    Table,
+    clear_slot,
+    descend,
+    faster,
+    finish_batch,
+    weigh,
+)
+from rillet.learners.supervised.loss import Lesson, Miss, aim_at, likeliest, to_probabilities
+from rillet.learners.supervised.network import finish_net_batch
+from rillet.learners.supervised.plain import (
+    BLEND,
+    Plain,
+    Work,
+    meet_columns,
+    score_plainly,
+    start_afresh,
+    train_plainly,
+)
+from rillet.learners.supervised.recent import (
+    Recent,
+    RecentWork,
+    key_target,
+    read_moves,
+    score_recently,
+    train_recently,
+)
+from rillet.learners.supervised.referee import (
+    PLAIN_ANSWER,
+    RECENT_ANSWER,
+    REPEAT_KEY,
+    REPEAT_LAST,
+    WAKE_AT,
+    Referee,
+    close_event,
+    is_awake,
+    labels_are_prompt,
+    leader,
+    rank,
+    typical_loss,
+)
+from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, SAMPLE_EVERY, unit
+from rillet.learners.supervised.sgd import (
+    EVENTS,
+    Answers,
+    Settings,
+    begin_event,
+    effect_entry,
+    observe_target,
+    pace_at,
+    scaled_target,
+)
+from rillet.learners.supervised.stack import reopen
+from rillet.learners.supervised.trail import (
+    LAST_TARGET,
+    OWN_TARGET,
+    STEPS,
+    Trail,
+    best_key,
+    follows_on,
+    is_credible,
+    note_keys,
+    note_label,
+    note_numbers,
+)
+from rillet.learners.supervised.views import Sizes, View, read_row
+
+_SPREAD_PACE = 0.25
+_LOG_SPREAD_LIMIT = 2.5
+_SPREAD_CLIP = 8.0
+_YOUNG_EVENTS = 1000
+"""Until then, every event is in the sample that usual effects come from."""
+
+
+class Parts(NamedTuple):
+    scales: F64
+    known: Vocabulary
+    whole_numbers: I32
+    target_scale: F64
+    progress: F64
+    plain: Plain
+    recent: Recent
+    referee: Referee
+    spread: Table
+    """From the network's hidden units to the logarithm of a regression's relative error."""
+    usual_effects: F32
+
+
+class Scratch(NamedTuple):
+    wide: View
+    deep: View
+    moves: Inputs
+    effects: F32
+    plain: Work
+    recent: RecentWork
+    probabilities: F64
+    gradient: F32
+    values: F64
+    """A regression's value by each answer."""
+    losses: F64
+
+
+@inner_kernel
+def _clear_new_categories(
+    linear: Table, keys: F64, counts: F32, wide: Inputs, sizes: Sizes
+) -> None:
+    """A new category can have taken the slot of one that was evicted."""
+    for at in range(sizes.first_category, sizes.wide):
+        slot = int64(wide.slots[at])
+        if not counts[category_slot(slot)]:
+            clear_slot(linear, slot)
+            keys[category_slot(slot), OWN_TARGET] = np.nan
+
+
+@inner_kernel
+def _leave_trail(
+    trail: Trail,
+    known: Vocabulary,
+    wide: Inputs,
+    sizes: Sizes,
+    label: float,
+    lesson: Lesson,
+    plain_scores: F32,
+) -> None:
+    """The lesson holds the gradient of the plain answer, which becomes its residuals."""
+    residuals = lesson.gradient
+    for at in range(len(residuals)):
+        residuals[at] = -residuals[at]
+    if lesson.is_regression:
+        residuals[0] = min(max(lesson.target - plain_scores[0], -CLIP), CLIP)
+    note_label(trail.labels, label, lesson.is_regression, residuals)
+    note_keys(trail, known, wide, sizes, label, lesson.is_regression, residuals)
+
+
+@tight_kernel
+def run_ensemble(
+    parts: Parts,
+    settings: Settings,
+    use_recent: bool,
+    rows: Rows,
+    start: int,
+    scratch: Scratch,
+    out: Answers,
+) -> int:
+    """Returns the row that there was no room for, or the count of rows."""
+    scales, known, whole_numbers, target_scale, progress, plain, recent, referee = parts[:8]
+    wide, deep, moves, _, work, recent_work, probabilities, gradient, values, losses = scratch
+    numbers, trail, is_regression = rows.numbers, recent.trail, settings.is_regression
+    plain_scores, width = work.scores[BLEND], len(gradient)
+    for row in range(start, len(out.values)):
+        entries = numbers.starts[row + 1] - numbers.starts[row]
+        entries += rows.tokens.starts[row + 1] - rows.tokens.starts[row]
+        if len(rows.targets) and not has_room(known.ids, entries):
+            return row
+        awake = use_recent and is_awake(referee, int(progress[EVENTS]))
+        weight = begin_event(progress, rows, row)
+        sizes = read_row(scales, known, whole_numbers, rows, row, weight > 0, wide, deep)
+        if weight:
+            _clear_new_categories(plain.linear, trail.keys, known.counts, wide.inputs, sizes)
+
+        # Answer.
+        on = score_plainly(plain, wide.inputs, deep.inputs, sizes, is_regression, work)
+        best = given = PLAIN_ANSWER
+        key = count = follower_on = 0
+        if awake:
+            key = best_key(trail, known, wide.inputs, sizes)
+            count = read_moves(trail.columns, numbers, row, deep.inputs, sizes.deep, moves)
+            count, follower_on = score_recently(
+                recent, plain_scores, key, target_scale, is_regression, moves, count, recent_work
+            )
+            best = leader(referee, is_regression)
+            if labels_are_prompt(referee) and follows_on(trail.columns, scales, numbers, row):
+                given = best
+        answer, scale, spread = out.values[row], 1.0, 1.0
+        scores = plain_scores if given == PLAIN_ANSWER else recent_work.scores
+        if is_regression:
+            scale = unit(target_scale, int64(0))
+            values[PLAIN_ANSWER] = target_scale[0, CENTER] + scale * plain_scores[0]
+            if awake:
+                values[RECENT_ANSWER] = target_scale[0, CENTER] + scale * recent_work.scores[0]
+                values[REPEAT_LAST] = trail.labels[LAST_TARGET, 0]
+                values[REPEAT_KEY] = key_target(trail, key)
+            weigh(parts.spread.weights, plain.net.active, on, gradient)
+            spread = math.exp(min(max(gradient[0], -_LOG_SPREAD_LIMIT), _LOG_SPREAD_LIMIT))
+            answer[0] = values[given]
+            answer[1] = spread * typical_loss(referee, given) / typical_loss(referee, best)
+        else:
+            to_probabilities(scores, answer)
+
+        # Explain.
+        effects = scratch.effects[:entries]
+        if len(out.effects):
+            score = likeliest(answer, width)
+            aim_at(score, gradient)
+            attribute(plain, wide, deep, sizes, on, gradient, effects)
+            for at in range(entries):
+                usual = usual_effect(parts.usual_effects, rows, row, score, at)
+                out.effects[effect_entry(rows, row, at)] = scale * (effects[at] - usual)
+            of_labels = 0.0
+            for at in range(width):
+                of_labels += gradient[at] * (scores[at] - plain_scores[at])
+            if is_regression:
+                of_labels = values[given] - values[PLAIN_ANSWER]
+            out.effects[len(out.effects) - len(out.values) + row] = of_labels
+        if not weight:
+            continue
+
+        # Learn.
+        events, label = int(progress[EVENTS]), rows.targets[row]
+        sampled = events % SAMPLE_EVERY == 0
+        if sampled or events < _YOUNG_EVENTS:
+            score = (events // SAMPLE_EVERY if sampled else events) % width
+            aim_at(score, gradient)
+            attribute(plain, wide, deep, sizes, on, gradient, effects)
+            note_effects(parts.usual_effects, scales, rows, row, score, effects)
+        pace, target = pace_at(settings, events, weight), label
+        if is_regression:
+            observe_target(target_scale, label, events)
+            target = scaled_target(target_scale, label)
+            for at in range(len(values)):
+                losses[at] = abs(scaled_target(target_scale, values[at]) - target)
+            ratio = losses[given] / (spread * typical_loss(referee, given))
+            gradient[0] = 1 - min(ratio, _SPREAD_CLIP)
+            slowly = faster(pace, _SPREAD_PACE)
+            descend(parts.spread, plain.net.active, on, gradient, Miss(1.0, 1.0, 1.0), slowly)
+        follow = awake and not rows.late
+        if follow:
+            typical = typical_loss(referee, int64(RECENT_ANSWER))
+            lesson = Lesson(target, is_regression, typical, probabilities, gradient)
+            losses[RECENT_ANSWER] = train_recently(
+                recent, moves, count, follower_on, lesson, pace, recent_work
+            )
+        typical = typical_loss(referee, int64(PLAIN_ANSWER))
+        lesson = Lesson(target, is_regression, typical, probabilities, gradient)
+        losses[PLAIN_ANSWER] = train_plainly(
+            plain, wide.inputs, deep.inputs, sizes, on, lesson, pace, events, work
+        )
+        if follow:
+            if not is_regression or is_credible(trail, label, target_scale[0, INVERSE_SCALE]):
+                _leave_trail(trail, known, wide.inputs, sizes, label, lesson, plain_scores)
+            note_numbers(trail.columns, numbers, row)
+            rank(referee, losses, is_regression, events)
+        if close_event(referee, losses[PLAIN_ANSWER], rows.late, events):
+            start_afresh(plain)
+            reopen(recent.stack)
+        if referee.clocks[WAKE_AT] == events:  # The last values are stale after a rest.
+            for column in range(len(trail.columns)):
+                trail.columns[column, STEPS] = 0
+        meet_columns(plain.net.first.weights, scales, numbers, row, settings.seed)
+        observe_numbers(scales, numbers, row, sampled)
+        count_categories(known.counts, wide.inputs, sizes.first_category, sizes.wide)
+        if settings.batch_size > 1 and events % settings.batch_size == 0:
+            finish_batch(plain.linear)
+            finish_batch(parts.spread)
+            finish_net_batch(plain.net)
+            finish_net_batch(recent.follower)
+    return len(out.values)

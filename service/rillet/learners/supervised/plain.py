@@ -1,0 +1,107 @@
+"""The answer that `auto` gives from a row alone: a blend of three experts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.batch import Sparse
+from rillet.kernels import F32, F64
+from rillet.learners.supervised.inner import inner_kernel, int64
+from rillet.learners.supervised.layer import Inputs, Pace, Table, descend, quicken, weigh
+from rillet.learners.supervised.loss import Lesson, judge
+from rillet.learners.supervised.network import TOLERANCE, Net, forward, scatter, train
+from rillet.learners.supervised.prototypes import PROTOTYPES, Prototypes, absorb, vote
+from rillet.learners.supervised.scaling import ROWS
+from rillet.learners.supervised.stack import Stack, blend, refit, reopen
+from rillet.learners.supervised.views import Sizes, deep_slot
+
+# Rows of Work.scores.
+WIDE, DEEP, NEAR, BLEND = range(4)
+# Rows of Work.opinions: the mean of wide and deep, departures from it, and a constant.
+MEAN, TOWARD_DEEP, TOWARD_NEAR, OFFSET = range(4)
+OPINIONS = 4
+_COUNT_AFTER_DRIFT = 0.1
+
+
+class Plain(NamedTuple):
+    linear: Table
+    net: Net
+    prototypes: Prototypes
+    stack: Stack
+
+
+class Work(NamedTuple):
+    """What scoring a row leaves for learning it."""
+
+    scores: F32
+    opinions: F32
+    distances: F32
+    votes: F32
+    stack: F64
+
+    @staticmethod
+    def room_for(width: int) -> "Work":
+        scores, opinions = np.zeros((2, OPINIONS, width), np.float32)
+        distances, votes = np.zeros((2, PROTOTYPES), np.float32)
+        return Work(scores, opinions, distances, votes, np.zeros((2, OPINIONS)))
+
+
+@inner_kernel
+def score_plainly(
+    plain: Plain, wide: Inputs, deep: Inputs, sizes: Sizes, is_regression: bool, work: Work
+) -> int:
+    """Returns the count of the network's active units."""
+    scores, opinions = work.scores, work.opinions
+    width = scores.shape[1]
+    weigh(plain.linear.weights, wide, sizes.wide, scores[WIDE])
+    on = forward(plain.net, deep, sizes.deep, scores[DEEP])
+    vote(plain.prototypes, plain.net.sums, is_regression, work.distances, work.votes, scores[NEAR])
+    for at in range(width):
+        opinions[MEAN, at] = mean = (scores[WIDE, at] + scores[DEEP, at]) / 2
+        opinions[TOWARD_DEEP, at] = scores[DEEP, at] - mean
+        opinions[TOWARD_NEAR, at] = scores[NEAR, at] - mean
+        opinions[OFFSET, at] = width == 1
+    blend(plain.stack.weights, opinions, scores[BLEND])
+    return on
+
+
+@inner_kernel
+def train_plainly(
+    plain: Plain,
+    wide: Inputs,
+    deep: Inputs,
+    sizes: Sizes,
+    on: int,
+    lesson: Lesson,
+    pace: Pace,
+    events: int,
+    work: Work,
+) -> float:
+    """Returns the blend's loss, and leaves its gradient in the lesson."""
+    scores, gradient = work.scores, lesson.gradient
+    absorb(plain.prototypes, plain.net.sums, work.distances, lesson.target, events)
+    descend(plain.linear, wide, sizes.wide, gradient, judge(scores[WIDE], lesson, TOLERANCE), pace)
+    train(plain.net, deep, sizes.deep, on, gradient, judge(scores[DEEP], lesson, TOLERANCE), pace)
+    return refit(plain.stack, work.opinions, scores[BLEND], lesson, pace.weight, work.stack)
+
+
+@inner_kernel
+def meet_columns(weights: F32, scales: F64, numbers: Sparse, row: int, seed: int) -> None:
+    """Gives new numbers random weights in the network, smaller where the row has more of them."""
+    first, last = numbers.starts[row], numbers.starts[row + 1]
+    for at in range(first, last):
+        column = int64(numbers.columns[at])
+        if scales[column, ROWS] == 0:
+            scatter(weights, deep_slot(column), 1 / math.sqrt(last - first), seed)
+
+
+@inner_kernel
+def start_afresh(plain: Plain) -> None:
+    """After a drift: keeps every weight, but no longer holds on to any."""
+    quicken(plain.linear.energies)
+    quicken(plain.net.first.energies)
+    quicken(plain.net.last.energies)
+    reopen(plain.stack)
+    for at in range(PROTOTYPES):
+        plain.prototypes.counts[at] = min(plain.prototypes.counts[at], _COUNT_AFTER_DRIFT)
