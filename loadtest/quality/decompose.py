@@ -11,7 +11,8 @@ from loadtest.quality.unsupervised import (
     ask,
     fit,
     learn_once,
-    rates,
+    own_rates,
+    peer_rate,
     read_table,
     worst_ratio,
 )
@@ -40,9 +41,10 @@ def score(api, folder, spec):
             with scratch_model(api, own | spec) as model:
                 rate = learn_once(api, model, rows)
                 answers = ask(api, model, rows, reconstruct="true")
+                rates = own_rates(api, model, rows, rate)
             rebuilt = [[answer["reconstruction"][field] for field in rows[0]] for answer in answers]
             fit(batch, table)
-            note = f"k = {own['k']}; {rates(rate, peer, len(rows), fit(peer, table))}"
+            note = f"k = {own['k']}; {rates}; {peer_rate(peer, table, rows)}"
             least = peer_error(batch, table)
             ratio = np.linalg.norm(table - rebuilt) / least
             rival = type(peer).__name__, peer_error(peer, table) / least

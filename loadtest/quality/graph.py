@@ -5,7 +5,7 @@ from sklearn.cluster import SpectralClustering
 from sklearn.metrics import adjusted_rand_score
 
 from loadtest.quality.common import Result, data_sets, read_rows, scratch_model
-from loadtest.quality.unsupervised import ask, fit, learn_once, rates, worst_gap
+from loadtest.quality.unsupervised import ask, learn_once, own_rates, peer_rate, worst_gap
 
 
 def adjacency(edges):
@@ -29,8 +29,9 @@ def score(api, folder, spec):
         with scratch_model(api, {"kind": "graph", "k": k, **spec}) as model:
             rate = learn_once(api, model, edges)
             answers = ask(api, model, [{"node": node} for node in nodes])
+            rates = own_rates(api, model, edges, rate)
         peer = SpectralClustering(k, affinity="precomputed", random_state=0)
-        note = rates(rate, peer, len(edges), fit(peer, matrix))
+        note = f"{rates}; {peer_rate(peer, matrix, edges)}"
         value = adjusted_rand_score(labels, [answer["cluster"] for answer in answers])
         peer_value = adjusted_rand_score(labels, peer.labels_)
         results.append(Result(name, "ARI", value, "SpectralClustering", peer_value, note))

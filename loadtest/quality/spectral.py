@@ -7,9 +7,9 @@ from loadtest.quality.common import Result, data_sets, scratch_model
 from loadtest.quality.unsupervised import (
     as_rows,
     ask,
-    fit,
     learn_once,
-    rates,
+    own_rates,
+    peer_rate,
     read_table,
     worst_gap,
 )
@@ -26,10 +26,11 @@ def score(api, folder, spec):
         with scratch_model(api, own) as model:
             rate = learn_once(api, model, rows)
             clusters = [answer["cluster"] for answer in ask(api, model, rows)]
+            rates = own_rates(api, model, rows, rate)
         rivals = []
         for settings in PEER_SETTINGS:
             peer = SpectralClustering(k, random_state=0, **settings)
-            note = rates(rate, peer, len(rows), fit(peer, table))
+            note = f"{rates}; {peer_rate(peer, table, rows)}"
             title = f"SpectralClustering, {peer.affinity}"
             rivals.append((title, adjusted_rand_score(labels, peer.labels_), note))
         best = max(rivals, key=lambda rival: rival[1])

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from itertools import cycle, islice
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -9,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from loadtest.quality.common import Result, post_rows, read_rows
 
 ROWS_PER_REQUEST = 1000
+LATER_ROWS = 20_000
 
 
 def read_table(path):
@@ -42,8 +44,15 @@ def fit(peer, data):
         return time.perf_counter() - started
 
 
-def rates(own, peer, rows, seconds):
-    return f"{own:,.0f} rows/s over HTTP; {type(peer).__name__} {rows / seconds:,.0f} in process"
+def own_rates(api, model, rows, first_pass):
+    """Call it last, as it teaches the rows again. Solves are frequent while a stream is short."""
+    later = learn_once(api, model, list(islice(cycle(rows), LATER_ROWS)))
+    return f"rows/s over HTTP: {first_pass:,.0f}, then {later:,.0f}"
+
+
+def peer_rate(peer, data, rows):
+    """Fits the peer."""
+    return f"{type(peer).__name__} in process: {len(rows) / fit(peer, data):,.0f}"
 
 
 def worst_ratio(results, measure):

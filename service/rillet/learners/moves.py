@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rillet.kernels import F64, I64, tight_kernel
+from rillet.learners.scaling import sums_by
 
 MAX_SWEEPS = 8
 MIN_GAIN = 1e-12
@@ -58,13 +59,13 @@ def weight_inside(graph: Any, labels: I64) -> F64:
     """For each node of a symmetric CSR matrix, its weight to its own cluster."""
     nodes = np.repeat(np.arange(len(labels)), np.diff(graph.indptr))
     inside = graph.data * (labels[nodes] == labels[graph.indices])
-    return np.bincount(nodes, inside, len(labels)).astype(np.float64)
+    return sums_by(nodes, inside, len(labels))
 
 
 def improved(graph: Any, masses: F64, labels: I64) -> I64:
     """`graph` is a symmetric CSR matrix with nothing on its diagonal; `masses`, its row sums."""
     labels = labels.copy()
-    totals = np.bincount(labels, masses), np.bincount(labels, weight_inside(graph, labels))
+    totals = sums_by(labels, masses), sums_by(labels, weight_inside(graph, labels))
     edges = graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data
     links = np.empty(labels.max() + 1)
     for _ in range(MAX_SWEEPS):

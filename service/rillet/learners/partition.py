@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F64, I64, summing_kernel, tight_kernel
+from rillet.learners.scaling import sums_by
 
 MAX_LLOYD_STEPS = 30
 SETTLED_GAIN = 1e-4
@@ -149,7 +150,7 @@ class Search:
         while True:
             losses = self.weights * (partition.runners_up - partition.distances)
             least_useful = np.bincount(partition.labels, losses, len(partition.centres)).argmin()
-            centres = partition.centres[np.arange(len(partition.centres)) != least_useful]
+            centres = np.delete(partition.centres, least_useful, axis=0)
             if len(centres) == k:
                 return centres
             partition = self._assigned(centres)
@@ -173,7 +174,7 @@ def lasting_numbers(labels: I64, previous: I64, weights: F64, k: int) -> I64:
     """For each new label, the number of the old cluster that it shares most weight with."""
     known = previous >= 0
     pairs = labels[known] * k + previous[known]
-    overlaps = np.bincount(pairs, weights[known], k * k).reshape(k, k).astype(np.float64)
+    overlaps = sums_by(pairs, weights[known], k * k).reshape(k, k)
     # Labels in use choose first, so that they take the lowest free numbers.
     overlaps[np.bincount(labels, minlength=k) == 0] = -1
     numbers = np.empty(k, np.int64)

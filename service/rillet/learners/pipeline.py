@@ -53,7 +53,7 @@ class PipelineSpec(Spec):
         if not isinstance(listed, list) or len(listed) > MAX_STEPS:
             return given
         own = Spec.model_validate({key: given[key] for key in given.keys() & Spec.model_fields})
-        defaults = Spec(kind=own.kind, algorithm=own.algorithm)
+        defaults = Spec.model_validate({"kind": own.kind, "algorithm": own.algorithm})
         shared = {key: getattr(own, key) for key in READING_KEYS}
         steps = []
         for index, step in enumerate(_step(i, step, own.seed) for i, step in enumerate(listed)):
@@ -103,7 +103,7 @@ class Pipeline(Learner[PipelineSpec]):
     algorithm = "auto"
     spec_type = PipelineSpec
     examples = (
-        {"steps": [{"kind": "pca"}, {"kind": "classifier"}]},
+        {"steps": [{"kind": "pca"}, {"kind": "classifier", "algorithm": "linear"}]},
         {"steps": [{"kind": "nmf", "k": 3}, {"kind": "pca"}, {"kind": "clusterer", "k": 3}]},
     )
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.schema import source_field
-from rillet.kernels import F64, Array, Bools, tight_kernel
-from rillet.learners.slots import Slots
+from rillet.kernels import F64, I64, Array, Bools, tight_kernel
+from rillet.learners.slots import BySlot, Slots
 
 SPARSE_DENSITY = 0.25
 """Where events hold under this share of the number fields, an absent number is 0, not unknown."""
@@ -42,6 +42,10 @@ def ratio(above: Array, below: Array | float) -> F64:
     return quotient
 
 
+def sums_by(groups: I64, values: F64, count: int = 0) -> F64:
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
 def excess(total: Array | float, part: Array) -> F64:
     """A difference of sums that gives 0 where it is only their rounding errors."""
     return np.where(total - part > ROUNDING * total, total - part, 0.0)
@@ -68,7 +72,7 @@ class Moments(NamedTuple):
 def fit_scaling(slots: Slots, fields: list[str], moments: Moments, scale: bool) -> Scaling:
     """With `scale`, each of the user's fields gets a variance of 1, over however many slots."""
     width = len(moments.held)
-    columns, is_number, origins = (array[:width] for array in slots.by_slot)
+    columns, is_number, origins = BySlot._make(array[:width] for array in slots.by_slot)
     numbers_held = moments.held[is_number]
     is_sparse = numbers_held.sum() < SPARSE_DENSITY * moments.weight * len(numbers_held)
     absent_is_zero = ~is_number | is_sparse
@@ -84,7 +88,7 @@ def fit_scaling(slots: Slots, fields: list[str], moments: Moments, scale: bool) 
         sources: dict[str, int] = {}
         names = (source_field(fields[column]) for column in columns.tolist())
         groups = np.array([sources.setdefault(name, len(sources)) for name in names], np.int64)
-        variances = np.bincount(groups, variances)[groups]
+        variances = sums_by(groups, variances)[groups]
         variances = np.where(is_number, variances, np.maximum(variances, MIN_CATEGORY_VARIANCE))
         factors = np.where(variances > MIN_VARIANCE, variances, 1.0) ** -0.5
     return Scaling(np.where(absent_is_zero, 0.0, means), factors, absent_is_zero)

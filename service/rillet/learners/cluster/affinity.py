@@ -28,6 +28,10 @@ MAX_EXPONENT = 100.0
 MIN_WEIGHT = 1e-3
 """Of the mean. Faded micro-clusters would otherwise make the eigenproblem ill-conditioned."""
 MIN_SQUARED_DISTANCE = 1e-14
+ORDINARY_DISTANCE = 4
+"""Squared, as a multiple of that between neighbouring micro-clusters."""
+QUICK_SIZE = 128
+"""Micro-clusters that one solve gets through in about 10 ms."""
 SPARE_VECTORS = 10
 INVERSE_STEPS = 12
 POINTS_PER_VECTOR = 8
@@ -60,8 +64,14 @@ class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
         return labels
 
     def is_slow(self, rows: int) -> bool:
-        size, events, due = self.progress.counts.tolist()
-        return bool(events + rows >= due or size + rows >= len(self.micro.weights))
+        """Any event can bring a solve forward, so only the size of the solve matters."""
+        return self.solved_size + rows > QUICK_SIZE
+
+    def _ordinary_distance(self, prototypes: Sums) -> float:
+        if len(prototypes.weights) == 1:
+            return 0.0
+        spacings = np.partition(squared_distances(self._points(prototypes)), 1)[:, 1]
+        return ORDINARY_DISTANCE * float(np.average(spacings, weights=prototypes.weights))
 
     def _solve_growth(self, events: int) -> float:
         # While points are few, a handful missing can break a thin shape in two.

@@ -12,10 +12,7 @@ RESTARTS = 1
 BREATHS = 2
 """Each solve starts from the last one's answer, so a little search each time adds up."""
 ORDINARY_DISTANCE = 1.25
-"""Squared, as a multiple of the mean. What lies beyond it is a sign of a new or moved cluster."""
-TOLERATED_COST = 0.01
-TOLERATED_EVENTS = 8
-"""Such signs bring a solve forward at this share of the cost plus that many events' worth."""
+"""Squared, as a multiple of the mean."""
 QUICK_WORK = 200_000
 """Micro-clusters times slots times k that one solve gets through in about 10 ms."""
 
@@ -44,7 +41,5 @@ class KMeans(MicroClusterer[ClustererSpec]):
     def _prototypes(self, sums: Sums) -> Sums:
         return self._clusters(sums)
 
-    def _patience(self, prototypes: Sums) -> tuple[float, float]:
-        cost, weight = self._cost(prototypes), float(prototypes.weights.sum())
-        share = TOLERATED_COST + TOLERATED_EVENTS / self._remembered_events()
-        return ORDINARY_DISTANCE * cost / weight, share * cost
+    def _ordinary_distance(self, prototypes: Sums) -> float:
+        return ORDINARY_DISTANCE * self._cost(prototypes) / float(prototypes.weights.sum())

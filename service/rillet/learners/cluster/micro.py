@@ -37,6 +37,10 @@ OPENING_PRICE = 0.5
 """As a share of the sum of squares within an average micro-cluster."""
 FADED = 1e-12
 """Micro-clusters with under this share of the weight are dropped."""
+TOLERATED_SHARE = 0.008
+TOLERATED_EVENTS = 6
+"""Surprise brings a solve forward at the ordinary distance of this share of all events, plus so
+many more."""
 SOLVES_PER_HALF_LIFE = 4
 MAX_SOLVE_GAP = 32_768
 
@@ -89,21 +93,36 @@ class MicroClusterer(Clusterer[MicroSpec]):
     def _solve_growth(self, events: int) -> float:
         """The share by which the stream grows before the next solve."""
 
+    @abstractmethod
+    def _ordinary_distance(self, prototypes: Sums) -> float:
+        """Squared. An event beyond it from every prototype is a sign of a new or moved cluster."""
+
     def _prototypes(self, sums: Sums) -> Sums:
         return sums
 
-    def _patience(self, prototypes: Sums) -> tuple[float, float]:
-        """The allowance and tolerance for surprise that brings the next solve forward."""
-        return 0.0, np.finfo(np.float64).max.item()
-
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
         rows = self.slots.learn(batch)
+        self._make_room()
+        return self._absorb(rows, batch.fields)
+
+    def merge(self, other: Sums, events: int, fields: list[str]) -> None:
+        """Takes in the micro-clusters of so many other events, given in this model's slots."""
+        self._make_room()
+        self.micro.labels[self.solved_size :] = NOT_READY
+        own = self._in_use(len(other.squares))
+        weights, held, totals, labels = map(np.concatenate, zip(own[:4], other[:4], strict=True))
+        sums = self._compacted(Sums(weights, held, totals, labels, own.squares + other.squares), fields)
+        self._store(sums)
+        self.solved_size = len(sums.weights)
+        self.progress.counts[EVENTS] += events
+        self._solve(fields, len(other.squares))
+
+    def _make_room(self) -> None:
         if self.slots.table.size > len(self.micro.squares):
             weights, held, sums, labels, squares = self.micro
             width = roomy(self.slots.table.size)
             held, sums = grown(held, 0, width), grown(sums, 0, width)
             self.micro = Sums(weights, held, sums, labels, grown(squares, width))
-        return self._absorb(rows, batch.fields)
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         return self._absorb(self.slots.translate(batch), batch.fields)
@@ -123,9 +142,6 @@ class MicroClusterer(Clusterer[MicroSpec]):
             if self.progress.counts[EVENTS] == self.progress.counts[DUE]:
                 self._solve(fields, int(rows.widths[row - 1]))
         return answers._asdict()
-
-    def _remembered_events(self) -> float:
-        return min(float(self.progress.counts[EVENTS]), self.spec.half_life or np.inf)
 
     def _in_use(self, width: int) -> Sums:
         """A copy of the micro-clusters, in which the latest event has its own weight."""
@@ -158,38 +174,50 @@ class MicroClusterer(Clusterer[MicroSpec]):
             within += absent_is_zero * ((origins + offsets) ** 2 * absent * sums.held).sum(axis=0)
         return float((within * factors * factors).sum())
 
-    def _solve(self, fields: list[str], width: int) -> None:
-        self.micro.labels[self.solved_size :] = NOT_READY
-        sums, capacity = self._in_use(width), len(self.micro.weights)
+    def _compacted(self, sums: Sums, fields: list[str]) -> Sums:
+        """Fits the scaling to these micro-clusters, and thins them if they are crowded."""
+        capacity = len(self.micro.weights)
         self._rescale(fields, _moments(sums))
         if len(sums.weights) > CROWDED * capacity:
             count = int(THINNED * capacity)
             sums = pooled(sums, ward_groups(self._points(sums), sums.weights, count), count)
+        return sums
+
+    def _store(self, sums: Sums) -> None:
+        for stored, solved in zip(self.micro, sums, strict=True):
+            stored.fill(0)
+            stored[tuple(map(slice, solved.shape))] = solved
+
+    def _solve(self, fields: list[str], width: int) -> None:
+        self.micro.labels[self.solved_size :] = NOT_READY
+        sums, capacity = self._compacted(self._in_use(width), fields), len(self.micro.weights)
         points, events = self._points(sums), int(self.progress.counts[EVENTS])
         random = np.random.default_rng([self.spec.seed, events])
         labels = self._partition(_narrowed(points), sums, random)
         sums.labels[:] = lasting_numbers(labels, sums.labels, sums.weights, self.spec.k)[labels]
 
-        for stored, solved in zip(self.micro, sums, strict=True):
-            stored.fill(0)
-            stored[tuple(map(slice, solved.shape))] = solved
+        self._store(sums)
         prototypes, absent_is_zero = self._prototypes(sums), self.scaling.absent_is_zero
         self.anchors = Places.of(points, absent_is_zero, capacity, np.float32)
         self.prototype_labels = prototypes.labels
         everything = pooled(sums, np.zeros(len(points), np.int64), 1)
         positions = np.concatenate([self._points(prototypes), self._points(everything)])
         self.prototypes = Places.of(positions, absent_is_zero, len(positions), np.float64)
+        self._plan(sums, prototypes)
 
-        fading_gap = max(
-            (self.spec.half_life or np.inf) / SOLVES_PER_HALF_LIFE, self.min_fading_gap
-        )
+    def _plan(self, sums: Sums, prototypes: Sums) -> None:
+        """Sets what opens a micro-cluster, and what sets off the next solve."""
+        events, half_life = int(self.progress.counts[EVENTS]), self.spec.half_life or np.inf
+        fading_gap = max(half_life / SOLVES_PER_HALF_LIFE, self.min_fading_gap)
         gap = int(min(self._solve_growth(events) * events, fading_gap, MAX_SOLVE_GAP))
-        self.solved_size = len(points)
-        self.progress.counts[[SIZE, DUE]] = len(points), events + max(gap, 1)
+        self.solved_size = len(sums.weights)
+        self.progress.counts[[SIZE, DUE]] = self.solved_size, events + max(gap, 1)
         levels = self.progress.levels
         levels[[stream.BOOST, stream.DEBT, stream.SURPRISE]] = 1, 0, 0
-        levels[stream.PRICE] = OPENING_PRICE * self._cost(sums) / capacity
-        levels[[stream.ALLOWANCE, stream.TOLERANCE]] = self._patience(prototypes)
+        levels[stream.PRICE] = OPENING_PRICE * self._cost(sums) / len(self.micro.weights)
+        levels[stream.ALLOWANCE] = self._ordinary_distance(prototypes)
+        tolerated = TOLERATED_SHARE + TOLERATED_EVENTS / min(events, half_life)
+        levels[stream.TOLERANCE] = tolerated * sums.weights.sum() * levels[stream.ALLOWANCE]
 
     def _rescale(self, fields: list[str], moments: Moments) -> None:
         scaling = fit_scaling(self.slots, fields, moments, self.spec.scale)

@@ -17,7 +17,7 @@ class SpectralSpec(AffinitySpec):
 class Spectral(AffinityClusterer[SpectralSpec]):
     algorithm = "spectral"
     spec_type = SpectralSpec
-    examples = ({"k": 3},)
+    examples = ({"k": 3, "bandwidth": 0.5},)
 
     def _masses(self, links: F64, weights: F64) -> F64:
         return super()._masses(links, weights) if self.spec.cut == "ncut" else weights

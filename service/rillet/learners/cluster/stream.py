@@ -97,7 +97,7 @@ def _nearest(distances: Array, count: int) -> tuple[int, float]:
     for place in range(1, count):
         if distances[place] < lowest:
             nearest, lowest = place, distances[place]
-    return nearest, max(np.float64(lowest), 0.0)  # type: ignore[return-value]
+    return nearest, max(np.float64(lowest), 0.0)
 
 
 @tight_kernel

@@ -62,23 +62,38 @@ class Covariance(Stateful):
     def add(self, rows: Rows, first: int, stop: int, origins: F64) -> None:
         width = int(rows.widths[stop - 1])
         if width > len(self.sums.products):
-            room = roomy(width)
-            self.sums = PairSums._make(grown(a, *[room] * a.ndim) for a in self.sums)
+            self.sums = self._widened(roomy(width))
         _add(self.sums, origins, rows, first, stop, np.empty(width))
+
+    def _widened(self, width: int) -> PairSums:
+        return PairSums._make(grown(a, *[width] * a.ndim) for a in self.sums)
+
+    def by_pair(self, width: int) -> tuple[F64, F64, F64]:
+        """The products, values and weights of all events, for every pair of slots."""
+        sums, slots = self._widened(width), np.arange(width)
+        products, values, weights, whole_values = (a[:width, :width] for a in sums[:4])
+        whole_weights = _from_here_on(sums.whole_weights[:width])
+        return (
+            products + np.tril(products, -1).T,
+            values + _from_here_on(whole_values).T,
+            weights + whole_weights[np.maximum.outer(slots, slots)],
+        )
+
+    def add_pairs(self, products: F64, values: F64, weights: F64) -> None:
+        """Takes sums as `by_pair` gives them."""
+        width = len(products)
+        self.sums = self._widened(roomy(width))
+        for own, more in zip(self.sums, (np.tril(products), values, weights), strict=False):
+            own[:width, :width] += more
 
     def scatter(self, moments: Moments, origins: F64, absent_is_zero: Bools) -> F64:
         """Sums of products about the mean, where an unknown number counts as the mean."""
-        width = len(moments.held)
-        products, values, weights, whole_values = (a[:width, :width] for a in self.sums[:4])
-        slots = np.arange(width)
-        values = values + _from_here_on(whole_values).T
-        whole_weights = _from_here_on(self.sums.whole_weights[:width])
-        weights = weights + whole_weights[np.maximum.outer(slots, slots)]
+        products, values, weights = self.by_pair(len(moments.held))
         # What to add to a held value for it to be measured from what an absent one counts as.
         lifts = np.where(absent_is_zero, origins, -ratio(moments.sums, moments.held))
         totals = moments.sums + lifts * moments.held
         mixed = values * lifts
-        scatter: F64 = products + np.tril(products, -1).T + mixed + mixed.T
+        scatter: F64 = products + mixed + mixed.T
         scatter += weights * np.outer(lifts, lifts) - np.outer(totals, totals / moments.weight)
         return scatter
 

@@ -207,9 +207,9 @@ class Nmf(Decomposition[NmfSpec]):
 
     def render(self, outputs: Outputs, fields: list[str]) -> list[Json]:
         answers, codes = super().render(outputs, fields), outputs["components"]
-        strongest = zip(codes.argmax(axis=1).tolist(), codes.any(axis=1).tolist(), strict=True)
-        for answer, (cluster, is_explained) in zip(answers, strongest, strict=True):
-            answer["cluster"] = cluster if is_explained else None
+        strongest = zip(codes.argmax(axis=1).tolist(), codes.max(axis=1).tolist(), strict=True)
+        for answer, (cluster, strength) in zip(answers, strongest, strict=True):
+            answer["cluster"] = cluster if strength else None
         return answers
 
     def summary(self, fields: list[str]) -> Json:

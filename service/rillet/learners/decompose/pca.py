@@ -65,7 +65,7 @@ def _project(
     """`empty` is the projection of an event that holds nothing, and then its squared length."""
     count = basis.shape[1]
     for answer in range(len(answers.error)):
-        row, components, squares = first + answer, answers.components[answer], empty[count]
+        row, components, squares = first + answer, answers.components[answer], float(empty[count])
         for axis in range(count):
             components[axis] = empty[axis]
         for at in range(rows.starts[row], rows.starts[row + 1]):
@@ -159,6 +159,10 @@ class Pca(Decomposition[PcaSpec]):
             self.covariance.add(rows, first, stop, origins)
         if self.events == self.due:
             self._solve(fields, width, sketch_next=self.is_wide)
+
+    def solve(self, fields: list[str]) -> None:
+        """Finds the components of exact sums that were added to from outside."""
+        self._solve(fields, self.slots.table.size, sketch_next=False)
 
     def _widen(self, fields: list[str]) -> None:
         if self.events:

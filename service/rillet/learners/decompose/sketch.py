@@ -72,9 +72,9 @@ class Sketch(Stateful):
         if width > known:
             fresh = np.zeros(width - known) if is_sparse else origins[known:width]
             self.shifts = np.concatenate([self.shifts, fresh])
-            self.probes, self.products, self.totals = (
-                grown(array, roomy(width)) for array in (self.probes, self.products, self.totals)
-            )
+            room = roomy(width)
+            self.probes, self.products = grown(self.probes, room), grown(self.products, room)
+            self.totals = grown(self.totals, room)
         readings = np.empty(self.probes.shape[1])
         _add(self.probes, self.shifts, self.products, self.totals, rows, first, stop, readings)
 

@@ -14,6 +14,7 @@ from rillet.learners.graph.spec import GraphSpec
 from rillet.learners.ids import NONE
 from rillet.learners.moves import weight_inside
 from rillet.learners.partition import lasting_numbers
+from rillet.learners.scaling import sums_by
 from rillet.learners.slots import MAX_WEIGHT
 from rillet.learners.state import grown
 
@@ -118,7 +119,7 @@ class GraphLearner(Learner[GraphSpec]):
             degrees, inside = graph.sum(axis=1), weight_inside(graph, labels)
             table.labels[nodes], table.leads[nodes] = labels, inside * unit
             table.is_solved[nodes] = True
-            self.degrees = np.bincount(nodes, degrees).astype(np.float64)
+            self.degrees = sums_by(nodes, degrees)
             self.volume_shares = np.bincount(labels, degrees) / degrees.sum()
             self.share_inside, self.solved_at = float(inside.sum() / degrees.sum()), events
         growth = SMALL_GROWTH if self._size() < SMALL_GRAPH else LARGE_GROWTH

@@ -51,7 +51,7 @@ def lowest_modes(
         values, block = _ritz_pairs(laplacian, _filtered(laplacian, block, lowest_damped, highest))
         if (before - values)[:k].max() <= SETTLED_FALL * (values[-1] - values[0]):
             break
-    return block[:, :k].astype(np.float64)
+    return np.array(block[:, :k], np.float64)
 
 
 def _ritz_pairs(laplacian: Any, block: Any) -> tuple[Any, Any]:

@@ -44,12 +44,12 @@ class SymmetricNmf(NormalizedCut):
             np.maximum(factor, FLOOR, out=factor)
 
         shares = factor / factor.sum(axis=1, keepdims=True)
-        labels = shares.argmax(axis=1)
-        numbers = self._numbers(nodes, labels)
+        strongest: I64 = shares.argmax(axis=1)
+        numbers = self._numbers(nodes, strongest)
         self.graph.nodes.is_solved.fill(False)
         self.memberships = np.zeros((nodes[-1] + 1, k), np.float32)
         self.memberships[np.ix_(nodes, numbers)] = shares
-        return numbers[labels]
+        return numbers[strongest]
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         """A node that came or moved since the last solve belongs wholly to its community."""
