@@ -5,13 +5,17 @@ import numpy as np
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.micro import MicroClusterer
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import Sums
+from rillet.learners.cluster.stream import SURPRISE, TOLERANCE, Sums
 from rillet.learners.partition import Search
 
-RESTARTS = 1
+RESTARTS = 3
 BREATHS = 2
 """Each solve starts from the last one's answer, so a little search each time adds up."""
-ORDINARY_DISTANCE = 1.25
+RESTARTS_AFTER_CHANGE = 16
+"""When the stream has changed, the search that went into earlier solves counts for little."""
+MAX_RESTARTED_CENTRES = 160
+"""With many clusters a fresh start seldom beats breathing, and costs more."""
+ORDINARY_DISTANCE = 1.1
 """Squared, as a multiple of the mean."""
 QUICK_WORK = 200_000
 """Micro-clusters times slots times k that one solve gets through in about 10 ms."""
@@ -35,8 +39,11 @@ class KMeans(MicroClusterer[ClustererSpec]):
         return 1 / 8
 
     def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
+        has_changed = self.progress.levels[SURPRISE] > self.progress.levels[TOLERANCE]
+        restarts = RESTARTS_AFTER_CHANGE if has_changed else RESTARTS
+        restarts = min(restarts, MAX_RESTARTED_CENTRES // self.spec.k)
         search = Search(points, sums.weights, random)
-        return search.best(self.spec.k, sums.labels, RESTARTS, BREATHS).labels
+        return search.best(self.spec.k, sums.labels, restarts, BREATHS).labels
 
     def _prototypes(self, sums: Sums) -> Sums:
         return self._clusters(sums)

@@ -111,7 +111,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
         self.micro.labels[self.solved_size :] = NOT_READY
         own = self._in_use(len(other.squares))
         weights, held, totals, labels = map(np.concatenate, zip(own[:4], other[:4], strict=True))
-        sums = self._compacted(Sums(weights, held, totals, labels, own.squares + other.squares), fields)
+        sums = self._compacted(
+            Sums(weights, held, totals, labels, own.squares + other.squares), fields
+        )
         self._store(sums)
         self.solved_size = len(sums.weights)
         self.progress.counts[EVENTS] += events
