@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rillet.learners.supervised.layer import FADE
-from tests.learners.supervised.streams import events_of, mistakes, outputs_of
+from tests.learners.supervised.streams import errors, events_of, mistakes, outputs_of
 from tests.support import estimator, learn, predict
 
 
@@ -61,3 +61,10 @@ def test_no_learning_rate_diverges():
     x = np.random.default_rng(0).normal(size=(1500, 30))
     model = estimator("classifier", algorithm="linear", learning_rate=100)
     assert mistakes(model, events_of(x, x.sum(axis=1) > 0))[500:].mean() < 0.15
+
+
+def test_a_shift_in_the_target_is_absorbed():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(8000, 2))
+    y = x @ [3, -2] + random.normal(0, 0.5, 8000) + 200 * (np.arange(8000) >= 6000)
+    assert errors(estimator("regressor", algorithm="linear"), events_of(x, y))[7000:].mean() < 0.7

@@ -57,6 +57,7 @@ from rillet.learners.supervised.sgd import (
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
 
 FIRST_NUMBER = BIAS + 1
+_SHIFTED_BIAS = 0.1
 _ERROR_RATE = 0.01
 _ERROR_CLIP = 10.0
 """An error counts as at most so many typical errors, or one unit of the target's scale."""
@@ -137,7 +138,13 @@ def _run(
         if has_young or events % SAMPLE_EVERY == 0:
             observe_numbers(scales, numbers, row, events % SAMPLE_EVERY == 0)
         if settings.is_regression:
+            bias = table.weights[BIAS, 0]
+            level = target_scale[0, CENTER] + bias * scale
             observe_target(target_scale, rows.targets[row], events)
+            if abs(bias) > _SHIFTED_BIAS:
+                # The bias has already followed a shift, so the centre must not add it again.
+                table.weights[BIAS, 0] = scaled_target(target_scale, level)
+                score += table.weights[BIAS, 0] - bias
             error = score - scaled_target(target_scale, rows.targets[row])
             miss = value_miss(error, max(_ERROR_CLIP * typical_error[0], 1.0), gradient)
             typical_error[0] += _ERROR_RATE * (miss.size - typical_error[0])

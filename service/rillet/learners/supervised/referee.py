@@ -18,6 +18,8 @@ WAKE_AT, SLEEP_AT, RANKED, LATE_SHARE, DRIFT_EVIDENCE = range(5)
 _LOSS_RATE = 0.003
 _LEAST_LOSS = 1e-4
 _REGRET_CLIP = 5.0
+_REPEAT_CREDIT = 0.9
+"""Repeating a target cannot overshoot after a jump, so a fitted answer must clearly beat it."""
 _WORTHWHILE = 0.97
 _FIRST_TRIAL, _TRIAL, _REST = 3000, 1000, 9000
 _LATE_RATE, _MOSTLY_PROMPT = 0.05, 0.2
@@ -55,10 +57,11 @@ def labels_are_prompt(referee: Referee) -> bool:
 
 @inner_kernel
 def leader(referee: Referee, is_regression: bool) -> int:
-    best = int64(PLAIN_ANSWER)
+    best, least = PLAIN_ANSWER, referee.standings[PLAIN_ANSWER]
     for answer in range(ANSWERS if is_regression else REPEAT_LAST):
-        if referee.standings[answer] < referee.standings[best]:
-            best = answer
+        standing = referee.standings[answer] * (_REPEAT_CREDIT if answer >= REPEAT_LAST else 1.0)
+        if standing < least:
+            best, least = answer, standing
     return best
 
 

@@ -29,7 +29,7 @@ _STEP_RATE = 0.01
 _MERIT_RATE = 0.003
 _LARGEST_FADE = 0.999
 _GAP_CLIP = 20.0
-_DOUBTFUL_JUMP = 50.0
+_NEW_LEVEL, _DOUBTFUL_JUMP = 100.0, 1000.0
 _STEPS_TO_JUDGE = 100
 _CREEP, _SMOOTH = 0.5, 0.3
 """On a field's scale: a creeping field's largest step, and a smooth field's typical one."""
@@ -116,9 +116,9 @@ def note_numbers(columns: F64, numbers: Sparse, row: int) -> None:
 @inner_kernel
 def is_credible(trail: Trail, target: float, inverse_scale: float) -> bool:
     """A regression's target that jumps enormously is believed only when the next one does too."""
-    jumped = abs(target - trail.labels[LAST_TARGET, 0]) * inverse_scale > _DOUBTFUL_JUMP
-    trail.doubted[0] = jumped and not trail.doubted[0]
-    if (jumped and not trail.doubted[0]) or not inverse_scale:
+    jump = abs(target - trail.labels[LAST_TARGET, 0]) * inverse_scale
+    trail.doubted[0] = jump > _DOUBTFUL_JUMP and not trail.doubted[0]
+    if (jump > _NEW_LEVEL and not trail.doubted[0]) or not inverse_scale:
         for fact in range(LAST_RESIDUAL):
             trail.labels[fact, 0] = target
     return not trail.doubted[0]
