@@ -5,7 +5,18 @@ Commands import the client and Rich when they run, so that help and completion s
 
 import typer
 
-from rillet.cli import answers, demo, evaluate, forgetting, models, rows, send, serve, versions
+from rillet.cli import (
+    answers,
+    backfill,
+    demo,
+    evaluate,
+    forgetting,
+    models,
+    rows,
+    send,
+    serve,
+    versions,
+)
 from rillet.cli.failures import Commands
 
 app = typer.Typer(
@@ -22,6 +33,7 @@ app.command("compile")(serve.compile_)
 app.command()(models.status)
 app.command()(models.create)
 app.command()(send.send)
+app.command()(backfill.backfill)
 app.command()(rows.predict)
 app.command()(evaluate.evaluate)
 app.command("list")(models.list_)

@@ -202,6 +202,14 @@ class Operations(RowOperations):
         return model
 
     @Operation
+    def merge_history(self, name: str, data: bytes) -> Steps[Model]:
+        """Adds the result of a backfill to the live model."""
+        path = model_path(name, "merge")
+        response = yield from self._request("POST", path, data, MODEL_FILE, key=new_key())
+        model: Model = content_of(response)
+        return model
+
+    @Operation
     def health(self) -> Steps[Json]:
         return self._get("/healthz")
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rillet.engine import feedback
+from rillet.engine import feedback, uploads
+from rillet.engine.history import History
 from rillet.engine.metrics.comparison import Comparison
 from rillet.engine.model import LIVE, Erasure, Model
 from rillet.engine.outcomes import Note
@@ -47,7 +48,7 @@ def staged_manifest(model: Model, op: str, args: Json) -> str | None:
     """The manifest of the stored state that a command needs, which it gets as `staged`."""
     if op == restore.__name__:
         return model.snapshots.get(args["tag"], {}).get("manifest")
-    return args["manifest"] if op == replace_model.__name__ else None
+    return args["manifest"] if op in (replace_model.__name__, merge.__name__) else None
 
 
 def _find(things: dict[str, Any], noun: str, name: str) -> Any:
@@ -220,6 +221,19 @@ def restore(model: Model, tag: str, staged: State | None = None) -> None:
 @command
 def replace_model(model: Model, manifest: str, staged: State) -> None:
     adopt(model, Slot.open(staged, LIVE), staged)
+
+
+@command
+def merge(model: Model, manifest: str, staged: State) -> None:
+    """Challengers go without these events, as they do without all that came before them."""
+    history = History.open(staged)
+    if not model.uploads.keys().isdisjoint(history.uploads):
+        raise Conflict("the model has had one of these files already; nothing was merged")
+    model.live.estimator = history.merged_into(model.live.estimator)
+    for upload, cursor in history.uploads.items():
+        uploads.advance(model, cursor["learned"], upload, 0, cursor["rows"], cursor["mark"])
+        model.events += cursor["learned"]
+    _restart_comparisons(model)
 
 
 def exported_state(model: Model) -> State:

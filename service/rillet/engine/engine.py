@@ -12,6 +12,7 @@ from rillet.engine import commands, reports, saving
 from rillet.engine.context import Context
 from rillet.engine.export import from_file, to_file
 from rillet.engine.freeze import Frozen
+from rillet.engine.history import History
 from rillet.engine.manifest import check_format, write_state
 from rillet.engine.model import LIVE, Model
 from rillet.engine.replica import Replica
@@ -63,6 +64,18 @@ def _imported_model(data: bytes) -> tuple[Model, State]:
     except (Damaged, LookupError, TypeError, ValueError) as error:
         raise Invalid(f"the file cannot be imported: {error}") from None
     return model, state
+
+
+def _checked_history(data: bytes) -> State:
+    """A trial merge finds a bad file, and loads kernels, before the model has to wait for it."""
+    try:
+        state = from_file(data)
+        _check_portable(stored_spec(state["spec"]))
+        history = History.open(state)
+        history.merged_into(history.base).summary()
+    except (Damaged, LookupError, TypeError, ValueError) as error:
+        raise Invalid(f"the body is not the result of a backfill: {error}") from None
+    return history.state()
 
 
 def _check_portable(spec: Spec) -> None:
@@ -222,6 +235,10 @@ class Engine:
 
         return await self.look(name, as_file, slow=True)
 
+    async def merge(self, name: str, data: bytes, key: bytes | None) -> None:
+        state = await asyncio.to_thread(_checked_history, data)
+        await self.using(name, lambda held: saving.run_staged(held, commands.merge, state, key))
+
     async def import_(self, name: str, data: bytes, idempotency_key: bytes | None) -> bool:
         """Returns whether the model is new."""
         model, state = await asyncio.to_thread(_imported_model, data)
@@ -234,7 +251,7 @@ class Engine:
                     f"model {name!r} has another kind, target or field settings than the file;"
                     " import under a new name"
                 )
-            await saving.replace_model(replica, state, idempotency_key)
+            await saving.run_staged(replica, commands.replace_model, state, idempotency_key)
 
         try:
             await self.look(name, lambda held: None)

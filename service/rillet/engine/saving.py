@@ -143,8 +143,9 @@ async def scrub_snapshots(replica: Replica, holder: str) -> None:
     await replica.command(commands.finish_scrub, args, holder=holder)
 
 
-async def replace_model(replica: Replica, exported: State, idempotency_key: bytes | None) -> None:
+async def run_staged(
+    replica: Replica, command: commands.Command, staged: State, idempotency_key: bytes | None
+) -> None:
     async with lease(replica) as holder:
-        manifest = await _stage(replica, holder, await asyncio.to_thread(Frozen, exported))
-        args = {"manifest": manifest}
-        await replica.command(commands.replace_model, args, idempotency_key, holder)
+        manifest = await _stage(replica, holder, await asyncio.to_thread(Frozen, staged))
+        await replica.command(command, {"manifest": manifest}, idempotency_key, holder)

@@ -81,10 +81,15 @@ class Columns(Stateful):
         for table in batch.numbers, batch.tokens:
             _first_rows(table.starts, table.columns, first_rows)
         for row, name in sorted(zip(first_rows.tolist(), batch.fields, strict=True)):
-            if row < batch.size and self._column(name) == _UNKNOWN:
-                own_name = name if len(self.names) < MAX_NAMED_COLUMNS else _shared_name(name)
-                self._numbers[own_name] = len(self.names)
-                self.names.append(own_name)
+            if row < batch.size:
+                self._claim(name)
+
+    def _claim(self, name: str) -> int:
+        if self._column(name) == _UNKNOWN:
+            own_name = name if len(self.names) < MAX_NAMED_COLUMNS else _shared_name(name)
+            self._numbers[own_name] = len(self.names)
+            self.names.append(own_name)
+        return self._column(name)
 
     def translate(self, batch: Batch) -> Batch:
         """The batch in these columns, less the fields that have none. Changes nothing."""
@@ -116,20 +121,38 @@ class Fields(Columns):
         self.ceilings = np.zeros(0, np.uint64)
         self.sketches = np.zeros((0, SKETCH_SIZE), np.uint64)
 
-    def learn(self, batch: Batch) -> Batch:
-        batch = super().learn(batch)
+    def _make_room(self) -> None:
         if len(self.names) > len(self.ceilings):
             width = roomy(len(self.names))
             self.number_rows = grown(self.number_rows, width)
             self.token_rows = grown(self.token_rows, width)
             self.ceilings = grown(self.ceilings, width, fill=_NO_HASH)
             self.sketches = grown(self.sketches, width, fill=_NO_HASH)
+
+    def learn(self, batch: Batch) -> Batch:
+        batch = super().learn(batch)
+        self._make_room()
         self.rows += batch.size
         for table, rows in (batch.numbers, self.number_rows), (batch.tokens, self.token_rows):
             if len(table.values):
                 bits = table.values.view(np.uint64)
                 _count(table.starts, table.columns, bits, rows, self.ceilings, self.sketches)
         return batch
+
+    def merge(self, base: "Fields", tip: "Fields") -> I64:
+        """Adds what `tip` has counted since it was `base`. Returns where its columns are here."""
+        columns = np.array([*map(self._claim, tip.names)], np.int64)
+        self._make_room()
+        for side, sign in (tip, 1), (base, -1):
+            known = len(side.names)
+            self.rows += sign * side.rows
+            np.add.at(self.number_rows, columns[:known], sign * side.number_rows[:known])
+            np.add.at(self.token_rows, columns[:known], sign * side.token_rows[:known])
+        hashes = np.sort(np.hstack([self.sketches[columns], tip.sketches[: len(columns)]]))
+        hashes[:, 1:][hashes[:, 1:] == hashes[:, :-1]] = _NO_HASH
+        self.sketches[columns] = np.sort(hashes)[:, :SKETCH_SIZE]
+        self.ceilings[columns] = self.sketches[columns, -1]
+        return columns
 
     def _distinct(self, column: int) -> int:
         if self.ceilings[column] == _NO_HASH:

@@ -74,6 +74,14 @@ async def export_model(name: str, call: Admin) -> Response:
     return Response(data, headers={"Rillet-Stale": "true"} if stale else {}, media_type=FILE_TYPE)
 
 
+@router.post(f"{MODEL}/merge", openapi_extra={"requestBody": {"required": True} | _FILE})
+async def merge_history(name: str, call: Admin) -> Response:
+    """Add what `rillet backfill` has learned to the live model, between one event and the next."""
+    data = await call.inbox.read(call.engine.context.limits.max_import_bytes)
+    await call.engine.merge(name, data, call.idempotency_key)
+    return await show_model(name, call)
+
+
 @router.put(
     f"{MODEL}/import",
     status_code=201,

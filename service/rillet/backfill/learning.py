@@ -1,0 +1,115 @@
+"""Maps pieces to branches of the model, and reduces those to one."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import cast
+
+from rillet.backfill.pieces import Piece
+from rillet.backfill.plan import Job
+from rillet.backfill.workers import Done, Workers, naming
+from rillet.client.replies import Json, Skipped
+from rillet.client.upload import LISTED_SKIPS, Tally
+from rillet.engine.export import from_file, to_file
+from rillet.engine.history import History, open_estimator
+from rillet.engine.model import LIVE
+from rillet.errors import RilletError
+from rillet.events.body import Body, ReadOptions
+from rillet.events.decode import decode
+from rillet.events.files import Chunk
+from rillet.learners.estimator import Estimator
+from rillet.learners.merging.estimators import branch, merged
+from rillet.limits import Limits
+
+
+@dataclass
+class Lesson:
+    tip: Estimator
+    learned: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    """The first of the rows that were refused, counted from the start of the piece."""
+
+
+@dataclass(frozen=True)
+class Learn:
+    pickled_base: bytes = field(repr=False)
+
+    def base(self) -> Estimator:
+        base: Estimator = pickle.loads(self.pickled_base)
+        return base
+
+    def __call__(self, chunks: Iterator[Chunk]) -> Lesson:
+        lesson, done = Lesson(branch(self.base())), 0
+        schema = lesson.tip.spec.event_schema("learn")
+        for chunk in chunks:
+            options = ReadOptions(skip_errors="on_error" in chunk.params)
+            batch, [reading] = decode(
+                [Body(chunk.data, chunk.content_type, options)], schema, Limits()
+            )
+            try:
+                if isinstance(reading, RilletError):
+                    raise reading
+                lesson.tip.learner.admit(batch)
+            except RilletError as error:
+                error.row = error.row and error.row + chunk.first_row
+                raise
+            lesson.tip.learn(batch)
+            lesson.learned += batch.size
+            for skip in reading.skipped[: LISTED_SKIPS - len(lesson.skipped)]:
+                lesson.skipped.append(_skip(skip.describe(), done))
+            done += chunk.rows
+        return lesson
+
+
+def _skip(skip: Json, rows_before: int) -> Skipped:
+    return cast(Skipped, skip | {"row": skip["row"] + rows_before})
+
+
+def _pieces(jobs: list[Job], piece_bytes: int) -> Iterator[Piece]:
+    for job in jobs:
+        with naming(job.source.path):
+            if pieces := job.pieces(piece_bytes):
+                yield from pieces
+            elif job is jobs[0]:
+                yield from (Piece(job.source, 0, 1, 0), Piece(job.source, 1, None, 1))
+            else:
+                yield Piece(job.source, 0, None, 1)
+
+
+def learn_files(
+    exported: bytes,
+    jobs: list[Job],
+    workers: Workers,
+    piece_bytes: int,
+    on_piece: Callable[[Done], object],
+) -> tuple[bytes, list[Tally]]:
+    """The body for the merge route, and what became of each file's rows.
+
+    Each piece starts from all that has been merged so far. The first runs alone, so that all
+    others share its scales and the slots of its categories.
+    """
+    state = from_file(exported)
+    base = open_estimator(state, state[f"{LIVE}spec"], f"{LIVE}estimator.")
+    total, tallies = branch(base), {job.source.path: Tally() for job in jobs}
+
+    def next_task() -> Learn:
+        return Learn(pickle.dumps(total))
+
+    for done in workers.in_order(_pieces(jobs, piece_bytes), next_task, first_alone=True):
+        lesson, tally = done.result, tallies[done.piece.source.path]
+        total = merged(total, done.task.base(), lesson.tip)
+        tally.rows += done.rows
+        tally.learned += lesson.learned
+        tally.skipped_rows = tally.rows - tally.learned
+        listed = lesson.skipped[: LISTED_SKIPS - len(tally.skipped)]
+        tally.skipped += (_skip(skip, done.first_row) for skip in listed)
+        on_piece(done)
+    uploads = {
+        str(job.upload): {
+            "rows": tally.rows,
+            "learned": tally.learned,
+            "mark": job.mark(tally.rows),
+        }
+        for job, tally in zip(jobs, tallies.values(), strict=True)
+    }
+    return to_file(History(base, total, uploads).state()), [*tallies.values()]

@@ -1,0 +1,1 @@
+"""Adds to a model what a copy of it has learned elsewhere."""

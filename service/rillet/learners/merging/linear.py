@@ -1,0 +1,182 @@
+"""Averages linear models, each weight by how often either side has met its input.
+
+Two copies that met an input often have both gone all the way to its best weight, and are averaged.
+Two that met it seldom have each gone a part of the way, and their steps add up.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rillet.errors import Invalid
+from rillet.kernels import F64, I64, U64, Bools
+from rillet.learners.ids import NONE
+from rillet.learners.merging.fork import Fork, column_salts, mixed, unmixed
+from rillet.learners.scaling import ratio
+from rillet.learners.supervised.layer import BIAS
+from rillet.learners.supervised.linear import FIRST_NUMBER, LinearClassifier, LinearRegressor
+from rillet.learners.supervised.scaling import CENTER, INVERSE_SCALE, ROWS, SAMPLE_EVERY
+from rillet.learners.supervised.sgd import EVENTS, MEAN_WEIGHT, Model
+
+HALFWAY_SIGHTINGS = 20
+"""About how often an input is met before its weight has gone half of the way."""
+_COUNTED_UP_TO = 2**24
+"""A count in single precision stops here."""
+
+Learner = LinearClassifier | LinearRegressor
+
+
+class _Frame(NamedTuple):
+    """The columns, scales and scores in which weights are compared."""
+
+    columns: I64
+    scales: F64
+    target_scale: F64
+
+
+class _Side(NamedTuple):
+    """A row for the bias, for each number, and for each of the tip's categories."""
+
+    weights: F64
+    energies: F64
+    sightings: F64
+    has_score: Bools
+    """A side has no say on a class that it has never seen."""
+
+
+def _score_map(model: Learner, side: Learner) -> F64:
+    """How each of a side's scores adds to each of the model's."""
+    if isinstance(model, LinearRegressor) or isinstance(side, LinearRegressor):
+        return np.ones((1, 1))
+    classes = np.eye(max(len(model.classes), 2))[[*map(model.classes.index, side.classes.labels)]]
+    # Two classes share one score, the second's lead.
+    if side.model.width == 1:
+        classes = np.array([[-0.5, 0.5]])[:, : len(classes)] @ classes
+    return classes if model.model.width > 1 else np.sign(np.diff(classes))
+
+
+def _add_classes(model: LinearClassifier, tip: LinearClassifier) -> None:
+    for label in tip.classes.labels:
+        if model.classes.index(label) < 0:
+            if len(model.classes) >= model.spec.max_classes:
+                raise Invalid(
+                    f"{label!r:.80} would be one class more than max_classes"
+                    f" ({model.spec.max_classes}); raise it",
+                    field=model.spec.target,
+                )
+            model.classes.add(label)
+            model.class_added()
+
+
+def _better_scales(own: F64, base: F64, tip: F64) -> F64:
+    """Those that have seen more since the base, unless they have seen nothing vary."""
+    own_is_better = (own[:, INVERSE_SCALE] > 0) & (
+        (own[:, ROWS] > tip[:, ROWS]) | (tip[:, INVERSE_SCALE] == 0)
+    )
+    scales = np.where((own_is_better | (tip[:, ROWS] == 0))[:, None], own, tip)
+    scales[:, ROWS] = np.maximum(own[:, ROWS] + tip[:, ROWS] - base[:, ROWS], scales[:, ROWS])
+    return scales
+
+
+def _placed(table: Any, columns: I64, count: int) -> F64:
+    """A table by a side's columns, in the frame's."""
+    known = min(len(table), len(columns))
+    placed = np.zeros((count, *table.shape[1:]))
+    placed[columns[:known]] = table[:known]
+    return placed
+
+
+def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
+    """The model's weights, as they give the same answers in the frame."""
+    count, (weights, energies, *_) = len(frame.scales), model.linear.table
+    rows = model.encoder.categories.find(keys)
+    found = rows != NONE
+
+    def gathered(by_slot: Any) -> F64:
+        numbers = _placed(by_slot[FIRST_NUMBER : model.linear.front], frame.columns, count)
+        categories = np.zeros((len(keys), *by_slot.shape[1:]))
+        categories[found] = by_slot[NONE - rows[found]]
+        return np.concatenate([by_slot[[BIAS]], numbers, categories])
+
+    scales, weights = _placed(model.encoder.scales, frame.columns, count), gathered(weights)
+    slopes = weights[FIRST_NUMBER:][:count]
+    shifts = (frame.scales[:, CENTER] - scales[:, CENTER]) * scales[:, INVERSE_SCALE]
+    weights[BIAS] += (shifts[:, None] * slopes).sum(axis=0)
+    slopes *= ratio(scales[:, INVERSE_SCALE], frame.scales[:, INVERSE_SCALE])[:, None]
+    [target], [own_target] = frame.target_scale, model.target_scale
+    if target[INVERSE_SCALE]:
+        weights *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
+        weights[BIAS] += (own_target[CENTER] - target[CENTER]) * target[INVERSE_SCALE]
+
+    counts = np.zeros(len(keys))
+    counts[found] = model.encoder.category_counts[rows[found]]
+    sightings = np.concatenate([model.progress[[EVENTS]], scales[:, ROWS] * SAMPLE_EVERY, counts])
+    return _Side(weights @ scores, gathered(energies), sightings, scores.any(axis=0))
+
+
+def _since(side: _Side, base: _Side) -> F64:
+    sightings = (side.sightings - base.sightings).clip(0)
+    return np.where(base.sightings >= _COUNTED_UP_TO, sightings[BIAS], sightings)
+
+
+def _blend(own: _Side, base: _Side, tip: _Side) -> _Side:
+    counts = [np.outer(_since(side, base), side.has_score) for side in (own, tip)]
+    weights = base.weights.copy()
+    for side, count in zip((own, tip), counts, strict=True):
+        share = (count + HALFWAY_SIGHTINGS) / (sum(counts) + HALFWAY_SIGHTINGS)
+        weights += share * (side.weights - base.weights)
+    energies, sightings = np.maximum(own.energies, tip.energies), own.sightings + _since(tip, base)
+    return _Side(weights, energies, sightings, own.has_score | tip.has_score)
+
+
+def merge(learner: Learner, fork: Fork[Any]) -> None:
+    model, base, tip = learner.model, fork.base.model, fork.tip.model
+    has_score = np.ones(1, np.bool_)
+    if isinstance(learner, LinearClassifier):
+        known = len(learner.classes)
+        _add_classes(learner, fork.tip)
+        if model.width > 1:
+            has_score = np.arange(model.width) < known
+    events = tip.progress[EVENTS] - base.progress[EVENTS]
+    if not events:
+        return
+    count = len(fork.fields)
+    model.reserve(count, 0)
+    categories = tip.encoder.categories
+    tip_rows = categories.oldest(categories.size)
+    tip_keys, columns = categories.index.hashes[tip_rows], tip.encoder.category_columns[tip_rows]
+    tokens, columns = unmixed(tip_keys) - column_salts(columns), fork.columns[columns]
+    keys = mixed(tokens + column_salts(columns))
+
+    scales = (_placed(side.encoder.scales, fork.columns, count) for side in (base, tip))
+    frame = _Frame(
+        fork.columns,
+        _better_scales(model.encoder.scales[:count], *scales),
+        _better_scales(model.target_scale, base.target_scale, tip.target_scale),
+    )
+    own = _side(model, frame._replace(columns=np.arange(count)), keys, np.diag(has_score))
+    before = _side(base, frame, tip_keys, _score_map(learner, fork.base))
+    after = _side(tip, frame, tip_keys, _score_map(learner, fork.tip))
+    _store(model, frame, _blend(own, before, after), keys, columns)
+    if events >= model.progress[EVENTS] - base.progress[EVENTS]:
+        model.progress[MEAN_WEIGHT] = tip.progress[MEAN_WEIGHT]
+        if isinstance(learner, LinearRegressor):
+            learner.interval.tracked[:] = fork.tip.interval.tracked
+            model.typical_error[:] = tip.typical_error  # type: ignore[attr-defined]
+    model.progress[EVENTS] += events
+
+
+def _store(model: Model, frame: _Frame, blend: _Side, keys: U64, columns: I64) -> None:
+    encoder, count = model.encoder, len(frame.scales)
+    [target], [own_target] = frame.target_scale, model.target_scale
+    if target[INVERSE_SCALE]:
+        # This is for the categories that the tip lacks; the rest is written over.
+        model.linear.table.weights[:] *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
+    rows, _ = encoder.categories.claim(keys)
+    model.reserve(count, 0)
+    slots = np.concatenate([np.arange(FIRST_NUMBER + count), NONE - rows])
+    model.linear.table.weights[slots] = blend.weights
+    model.linear.table.energies[slots] = blend.energies
+    encoder.category_columns[rows] = columns
+    encoder.category_counts[rows] = blend.sightings[FIRST_NUMBER + count :]
+    encoder.scales[:count], model.target_scale = frame.scales, frame.target_scale

@@ -1,0 +1,105 @@
+"""Merges the learners that keep sums over slots: PCA exactly, and k-means by its micro-clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.events.batch import Batch, Sparse
+from rillet.events.texts import starts_of
+from rillet.kernels import F64, I64
+from rillet.learners.cluster.kmeans import KMeans
+from rillet.learners.cluster.stream import EVENTS, SIZE, Sums
+from rillet.learners.decompose.pca import MAX_EXACT_WIDTH, Pca
+from rillet.learners.merging.fork import Fork, Unmergeable, column_salts, gained, unmixed
+from rillet.learners.slots import BySlot, Slots
+from rillet.learners.state import grown, roomy
+
+TOO_WIDE = f"PCA of over {MAX_EXACT_WIDTH} columns keeps a sketch"
+
+
+class _Move(NamedTuple):
+    """From the tip's slots to the model's. Categories that have slots apart can come to share."""
+
+    sources: I64
+    targets: I64
+    width: int
+    lifts: F64
+    """By source: what to add to a value for it to be measured from the model's origin."""
+
+    def moved(self, table: F64) -> F64:
+        """Along the last axis."""
+        moved = np.zeros((*table.shape[:-1], self.width))
+        np.add.at(moved.T, self.targets, table.T[self.sources])
+        return moved
+
+    def powers(self, held: F64, sums: F64, squares: F64) -> tuple[F64, F64, F64]:
+        """`held` and `sums` have a row for each group of events, and `squares` covers all."""
+        squares = squares + self.lifts * (2 * sums + self.lifts * held).sum(axis=0)
+        return self.moved(held), self.moved(sums + self.lifts * held), self.moved(squares)
+
+
+def _align(slots: Slots, fork: Fork[Pca] | Fork[KMeans]) -> _Move:
+    """Shows `slots` one event for each of the tip's slots, which holds that number or category."""
+    tip = fork.tip.slots
+    size, seen = tip.table.size, len(tip.by_column.counts)
+    columns, is_number, origins = BySlot._make(array[:size] for array in tip.by_slot)
+    tokens = unmixed(tip.table.index.hashes[:size]) ^ column_salts(columns)
+    # A shared slot has its number, from 1, in place of a token; it needs one that falls into it.
+    shared = tip.by_column.shared_slots[columns].astype(np.uint64)
+    tokens = np.where(tokens <= shared, tokens + 2 * shared - np.uint64(1), tokens)
+    columns = fork.columns[columns].astype(np.int32)
+    numbers = Sparse(starts_of(is_number), columns[is_number], origins[is_number])
+    categories = Sparse(starts_of(~is_number), columns[~is_number], tokens[~is_number])
+    events = Batch(size, fork.fields, numbers, categories)
+
+    slots.learn(events.slice(0, 0))
+    # With the tip's largest values known, none of its origins is taken for a wild one.
+    np.maximum.at(slots.by_column.largest, fork.columns[:seen], tip.by_column.largest)
+    counts = gained(tip.by_column.counts, fork.base.slots.by_column.counts, seen)
+    np.add.at(slots.by_column.counts, fork.columns[:seen], counts)
+    rows = slots.learn(events)
+    sources = np.flatnonzero(np.diff(rows.starts))
+    targets = rows.slots[: len(sources)].astype(np.int64)
+    lifts = np.zeros(size)
+    lifts[sources] = origins[sources] - slots.by_slot.origins[targets]
+    return _Move(sources, targets, slots.table.size, lifts)
+
+
+def merge_pca(model: Pca, fork: Fork[Pca]) -> None:
+    base, tip = fork.base, fork.tip
+    move = _align(model.slots, fork)
+    if move.width > MAX_EXACT_WIDTH:
+        raise Unmergeable(TOO_WIDE)
+    if tip.events == base.events:
+        return
+    size, lifts = tip.slots.table.size, move.lifts
+    held, sums, squares = gained(tip.power_sums, base.power_sums, size).T
+    model.power_sums = grown(model.power_sums, roomy(move.width))
+    model.power_sums[: move.width] += np.vstack(move.powers(held[None], sums[None], squares)).T
+
+    pairs = tip.covariance.by_pair(size), base.covariance.by_pair(size)
+    products, values, weights = (after - before for after, before in zip(*pairs, strict=True))
+    products += values * lifts + (values * lifts).T + weights * np.outer(lifts, lifts)
+    values += weights * lifts[:, None]
+    tables = (move.moved(move.moved(table).T).T for table in (products, values, weights))
+    model.covariance.add_pairs(*tables)
+    model.events += tip.events - base.events
+    model.weight += tip.weight - base.weight
+    model.solve(fork.fields)
+
+
+def empty_kmeans(model: KMeans) -> None:
+    """Micro-clusters regroup as they learn, so the base's events could not be taken out later."""
+    for sums in model.micro.weights, model.micro.held, model.micro.sums, model.micro.squares:
+        sums.fill(0)
+
+
+def merge_kmeans(model: KMeans, fork: Fork[KMeans]) -> None:
+    tip = fork.tip
+    move, size = _align(model.slots, fork), tip.slots.table.size
+    weights, held, sums, labels, squares = tip.micro
+    used = np.flatnonzero(weights[: tip.progress.counts[SIZE]])
+    if len(used):
+        held, sums, squares = move.powers(held[used, :size], sums[used, :size], squares[:size])
+        events = int(tip.progress.counts[EVENTS] - fork.base.progress.counts[EVENTS])
+        model.merge(Sums(weights[used], held, sums, labels[used], squares), events, fork.fields)
