@@ -6,7 +6,9 @@ import time
 from contextlib import suppress
 
 import redis
+from redis.backoff import NoBackoff
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+from redis.retry import Retry
 
 from loadtest.faults.crash import persist
 from loadtest.service import RedisServer, free_port
@@ -23,7 +25,10 @@ KEY_MOVE_S = 0.1
 
 
 def data_server(folder, **config):
-    return RedisServer(folder, repl_diskless_sync_delay=0, **config)
+    server = RedisServer(folder, repl_diskless_sync_delay=0, **config)
+    # A Sentinel drops a server's clients when it changes the server's role.
+    server.client.set_retry(Retry(NoBackoff(), 2))
+    return server
 
 
 def replication(server):

@@ -1,9 +1,13 @@
-import pytest
+from concurrent.futures import ThreadPoolExecutor
 
-from loadtest.topologies.sets import ClusterSet, followers
+import pytest
+from redis.crc import key_slot
+
+from loadtest.topologies.sets import ClusterSet, cluster, followers
 from loadtest.topologies.traffic import Traffic, two_services
 from rillet.errors import Invalid, Unavailable
 from rillet.store.keys import DIRECTORY, model_keys
+from rillet.store.log import INLINE_BYTES
 from tests.support import eventually, ok
 from tests.topologies.support import store_at
 
@@ -48,6 +52,19 @@ def test_resharding_fails_no_write(servers, services):
             assert target.client.exists(key)
         audit = traffic.audit()
     assert audit.acknowledged and (audit.lost, audit.doubled, traffic.refusals()) == (0, 0, 0)
+
+
+def test_a_large_append_waits_out_a_slot_that_is_half_moved(servers):
+    keys, payload = model_keys("large"), b"x" * 2 * INLINE_BYTES
+    with store_at(servers.url, "large", timeout_s=30) as store, ThreadPoolExecutor() as pool:
+        store.create().append(1, payload)
+        source = servers.primary_of(keys.meta)
+        move = pool.submit(servers.move_slot, keys.meta)
+        eventually(lambda: cluster(source, "COUNTKEYSINSLOT", key_slot(keys.meta.encode())) < 3)
+        header = store.append(2, payload).header
+        assert (header.seq, store.run(store.log.payload(header))) == (2, payload)
+        # Each entry has a header and a payload, and a refused attempt must leave neither.
+        assert move.result().client.hlen(keys.log) == 4
 
 
 def test_after_a_failover_writes_wait_for_a_replica_and_nothing_is_lost(servers, services):

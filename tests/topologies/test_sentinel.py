@@ -37,7 +37,7 @@ def test_writes_go_on_when_one_of_two_replicas_dies(servers):
         eventually(lambda: followers(primary) == 1 and store.check()["writable"])
         assert store.append(1).header.seq == 1
     servers.launch(replica)
-    servers.settle()
+    eventually(lambda: followers(primary) == 2)
 
 
 def test_failovers_lose_and_double_nothing(servers, tmp_path):
