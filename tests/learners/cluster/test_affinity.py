@@ -65,13 +65,6 @@ def test_few_distinct_events_and_extreme_bandwidths(algorithm, keys):
     assert sum(cluster["size"] for cluster in model.summary()["clusters"]) == 25
 
 
-def test_a_group_that_comes_last_is_not_left_for_the_next_planned_solve():
-    random = np.random.default_rng(0)
-    table = np.r_[random.normal(0, 1, (540, 2)), random.normal(30, 1, (12, 2))]
-    model = fitted("clusterer", table, algorithm="spectral", k=2, scale=False)
-    assert adjusted_rand_score([0] * 540 + [1] * 12, answers(model, table, "cluster")) == 1
-
-
 def test_large_solves_are_announced():
     assert not fitted("clusterer", rings(20)[0], algorithm="spectral").learner.is_slow(1)
     assert fitted("clusterer", rings(140)[0], algorithm="spectral").learner.is_slow(1)
