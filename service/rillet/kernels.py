@@ -24,6 +24,10 @@ U64 = NDArray[np.uint64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+as_int = cast(Callable[[Any], int], np.int64)
+"""Numba's `int` keeps narrow, unsigned and literal types, and compiles a callee for each."""
+
+_REORDERED_SUMS = {"reassoc", "contract", "nsz"}
 _SOURCE_ROOT = Path(__file__).parent.parent
 _OWN_IMPORT = re.compile(r"^from (rillet\.[\w.]+) import", re.MULTILINE)
 
@@ -32,29 +36,54 @@ _OWN_IMPORT = re.compile(r"^from (rillet\.[\w.]+) import", re.MULTILINE)
 def _source_digest(module: str) -> str:
     """Covers imported modules too: Numba alone would keep callers of an edited callee."""
     path = _SOURCE_ROOT / f"{module.replace('.', '/')}.py"
-    source = path.read_text() if path.exists() else ""
-    if "kernel" not in source:
-        return ""
+    source = path.read_text(encoding="utf-8") if path.exists() else ""
     imported = "".join(_source_digest(name) for name in _OWN_IMPORT.findall(source))
     return xxhash.xxh3_64_hexdigest((source + imported).encode())
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def _cached(function: Function, **options: Any) -> Function:
     numba.config.CACHE_DIR = str(KERNEL_CACHE / _source_digest(function.__module__))
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    return cast(Function, compiler(function))
+    return _compile(function, cache=True, nogil=True, **options)
+
+
+def _part(function: Function, **options: Any) -> Function:
+    # Code that unpacks Python's arguments would take longer to compile than the part itself.
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 
 
 def kernel(function: Function) -> Function:
     """Compiles on first use, with strict arithmetic so that replicas agree."""
-    return _compile(function)
+    return _cached(function)
 
 
 def tight_kernel(function: Function) -> Function:
     """A kernel that neither creates nor returns arrays, and so skips reference counting."""
-    return _compile(function, _nrt=False)
+    return _cached(function, _nrt=False)
 
 
 def summing_kernel(function: Function) -> Function:
     """A tight kernel whose sums may be reordered into vector lanes, the same way on one CPU."""
-    return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+    return _cached(function, _nrt=False, fastmath=_REORDERED_SUMS)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A tight kernel that is cached within its callers. A call from Python would crash."""
+    return _part(function)
+
+
+def inner_summing_kernel(function: Function) -> Function:
+    return _part(function, fastmath=_REORDERED_SUMS)
+
+
+def inlined_kernel(function: Function) -> Function:
+    """An inner kernel for tight loops, where passing tuples of arrays would cost the most."""
+    return _part(function, forceinline=True)
+
+
+def merged_kernel(function: Function) -> Function:
+    """An inner kernel that is compiled with its one caller, since it has large parts itself."""
+    return _part(function, inline="always")

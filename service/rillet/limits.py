@@ -15,6 +15,8 @@ class Limits:
     """Distinct field names in one request, counting each element of a vector."""
     max_values: int = 32_000_000
     """Numbers, categories and words in one request; tables can hold far more than their size."""
+    max_answer_values: int = 8_000_000
+    """Probabilities, components or reconstructed fields in one reply."""
     max_depth: int = 8
     """Levels of nested objects in an event."""
     max_id_bytes: int = 512

@@ -15,6 +15,7 @@ LIMITS = {
     "max_body_bytes": 1_000_000,
     "max_rows": 3000,
     "max_fields": 50,
+    "max_answer_values": 2500,
     "max_models": 2,
     "max_queued_requests": 4,
     "max_queued_bytes": 1_000_000,
@@ -90,6 +91,19 @@ def test_models_specs_and_imports_are_bounded(capped):
     ok(capped.put(f"{MODEL}2", json={"kind": "pca", "k": 10**8}), 422)
     ok(capped.put(f"{MODEL}2", content='{"kind":' + "[" * 500 + "]" * 500 + "}"), 400)
     ok(capped.put(f"{MODEL}/import", content=b"x" * 1001), 413)
+
+
+def test_a_reply_that_would_be_too_large_is_refused(capped):
+    reply = capped.post(f"{MODEL}/events?predict=true", json=clicks(2000))
+    assert "at most 1,250 events" in ok(reply, 413)["detail"]
+    ok(capped.put(f"{MODEL}2", json={"kind": "pca"}), 201)
+    ok(capped.post(f"{MODEL}2/events", json=[{"v": [n] * 25} for n in range(9)]))
+    assert (
+        len(ok(capped.post(f"{MODEL}2/predict?reconstruct=true", json=[{}] * 50))["predictions"])
+        == 50
+    )
+    ok(capped.post(f"{MODEL}2/predict?reconstruct=true", json=[{}] * 51), 413)
+    ok(capped.delete(f"{MODEL}2"), 204)
 
 
 def test_a_slow_client_holds_up_only_large_bodies(limited):

@@ -94,7 +94,7 @@ async def predict(call: Call, name: str) -> Reply:
         op = EXPLAIN if params.explain or params.reconstruct else PREDICT
 
         async def read(replica: Replica) -> tuple[Predictions, bool, Reading]:
-            request = Request(op, body)
+            request = Request(op, body, wants_predictions=True)
             return *await replica.predict(request), request.reading
 
         predictions, stale, reading = await call.engine.using(name, read)

@@ -12,12 +12,12 @@ from rillet.engine.commands import Command
 from rillet.engine.context import Context
 from rillet.engine.follower import Follower
 from rillet.engine.model import Model
-from rillet.engine.reader import Look, Reader
+from rillet.engine.reader import EXPLAIN, Look, Reader
 from rillet.engine.request import GROUPED_UP_TO_BYTES, Request, claim_for
 from rillet.engine.schemas import PREDICT, Schemas
 from rillet.engine.slot import stored_spec
 from rillet.engine.writer import Writer
-from rillet.errors import Invalid, Unavailable
+from rillet.errors import Invalid, TooLarge, Unavailable
 from rillet.learners.base import Json
 from rillet.store.vault import Checkpoint
 
@@ -45,8 +45,14 @@ class Replica:
         queue.check_room()
         try:
             schema = self.schemas.of(op)
-            if len(request.body.data) > GROUPED_UP_TO_BYTES or request.args:
+            if (
+                len(request.body.data) > GROUPED_UP_TO_BYTES
+                or request.args
+                or request.op == EXPLAIN
+            ):
                 await request.decode_alone(schema, self.context.limits)
+                if request.wants_predictions:
+                    await self._check_answer_size(request)
                 queue.check_room()
             if request.args:
                 request.args["rows"] = request.reading.size + len(request.reading.skipped)
@@ -56,6 +62,14 @@ class Replica:
             with suppress(Unavailable):
                 await self.look(lambda model: None)
             raise
+
+    async def _check_answer_size(self, request: Request) -> None:
+        assert request.batch
+        model = self.follower.loaded or (await self.look(lambda model: model))[0]
+        size = model.live.learner.last_step().answer_size(request.batch, request.op == EXPLAIN)
+        most = max(self.context.limits.max_answer_values // max(size, 1), 1)
+        if request.batch.size > most:
+            raise TooLarge(f"this model answers for at most {most:,} events in one request")
 
     async def write(self, request: Request) -> Outcome:
         outcome: Outcome = await self._submit(self._writer, request.op, request)

@@ -14,12 +14,11 @@ from rillet.learners.registry import learner_type, parse_spec
 from rillet.learners.spec import Spec
 from rillet.limits import Limits
 
-SAMPLE_ROWS = 600
 
-
-def _exercise(kind: str, algorithm: str, example: Json, rows: int) -> None:
+def _exercise(kind: str, algorithm: str, example: Json) -> None:
+    learner = learner_type(kind, algorithm)
     spec = parse_spec({"kind": kind, "algorithm": algorithm, "dedupe_s": 1} | example)
-    body = Body(msgspec.json.encode(learner_type(kind, algorithm).sample_events(rows, 0)))
+    body = Body(msgspec.json.encode(learner.sample_events(learner.sample_rows, 0)))
     batch, _ = decode.decode([body], spec.event_schema("learn"), Limits())
     model = Model(Slot(spec))
     model.seat(Slot(spec), "challenger")
@@ -42,12 +41,9 @@ def warm_decoder() -> None:
 def warm_learner(kind: str, algorithm: str) -> None:
     warm_decoder()
     learner = learner_type(kind, algorithm)
-    if learner.portable:
-        for example in learner.examples:
-            _exercise(kind, algorithm, example, SAMPLE_ROWS)
-    else:
-        # River is slow, and has no kernels of its own.
-        _exercise(kind, algorithm, learner.examples[0], SAMPLE_ROWS // 10)
+    # River is slow, and its estimators have no kernels of their own.
+    for example in learner.examples if learner.portable else learner.examples[:1]:
+        _exercise(kind, algorithm, example)
 
 
 def warm_spec(spec: Spec) -> None:

@@ -30,6 +30,8 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     spec_type: ClassVar[type[Spec]]
     examples: ClassVar[Sequence[Json]] = ({},)
     """Spec keys for each configuration that warm-up compiles and the contract tests check."""
+    sample_rows: ClassVar[int] = 600
+    """How many events make it run, with `warm`, all of its kernels."""
     portable: ClassVar[bool] = True
     """Whether the state is plain data, safe to take from a client."""
 
@@ -66,6 +68,10 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     def last_step(self) -> "Learner[Any]":
         """The learner whose answers users get."""
         return self
+
+    def answer_size(self, batch: Batch, detail: bool) -> int:
+        """Roughly how many values the answer to one of these rows holds."""
+        return 1
 
     def is_slow(self, rows: int) -> bool:
         """Whether learning so many more rows is due to set off work of over about 10 ms."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I32, I64, U64, Bools, tight_kernel
+from rillet.kernels import I32, I64, U64, Bools, as_int, inner_kernel, tight_kernel
 from rillet.learners.state import Stateful, grown, roomy
 
 NONE = -1
@@ -22,12 +22,12 @@ class Index(NamedTuple):
     counters: I64
 
 
-@tight_kernel
+@inner_kernel
 def _home(index: Index, key: np.uint64) -> int:
-    return np.int64(key & np.uint64(len(index.buckets) - 1))  # type: ignore[return-value]
+    return as_int(key & np.uint64(len(index.buckets) - 1))
 
 
-@tight_kernel
+@inner_kernel
 def _bucket(index: Index, key: np.uint64) -> int:
     at = _home(index, key)
     while index.buckets[at] and index.hashes[index.buckets[at] - 1] != key:
@@ -38,10 +38,10 @@ def _bucket(index: Index, key: np.uint64) -> int:
 @tight_kernel
 def find(index: Index, key: np.uint64) -> int:
     """The id's row, or NONE. Changes nothing."""
-    return int(index.buckets[_bucket(index, key)]) - 1
+    return as_int(index.buckets[_bucket(index, key)]) - 1
 
 
-@tight_kernel
+@inner_kernel
 def _unlink(index: Index, row: int) -> None:
     older, newer = index.older[row], index.newer[row]
     if older == NONE:

@@ -3,12 +3,12 @@
 import logging
 import multiprocessing
 import os
-import platform
 import sys
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from importlib.metadata import version
 from pathlib import Path
 
+import llvmlite.binding
 import xxhash
 
 from rillet.cache import KERNEL_CACHE
@@ -21,7 +21,8 @@ def _marker() -> Path:
     """Named for all that makes Numba compile again."""
     sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
     stamps = [(str(path), path.stat().st_mtime_ns) for path in sources]
-    build = sys.version, platform.machine(), version("numba"), stamps
+    processor = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features()
+    build = sys.version, version("numba"), processor, stamps
     return KERNEL_CACHE / f"compiled-{xxhash.xxh3_64_hexdigest(repr(build).encode())}"
 
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from rillet.errors import Invalid, TooLarge
-from rillet.learners.decompose import base
+from rillet.errors import Invalid
 from tests.learners.tables import answers, events_of, fitted, reconstructions, table_of
 from tests.support import copied_state, estimator, learn, predict
 
@@ -122,13 +121,6 @@ def test_reconstruction_has_the_shape_of_the_event():
     learn(model, events)
     [answer] = predict(model, events[:1], detail=True)
     assert answer["reconstruction"] == {key: pytest.approx(events[0][key]) for key in "vn"}
-
-
-def test_refuses_to_reconstruct_too_much(monkeypatch):
-    monkeypatch.setattr(base, "MAX_REBUILT_VALUES", 100)
-    table = low_rank(30, 10)
-    with pytest.raises(TooLarge, match="at most 10 events"):
-        reconstructions(fitted("pca", table), table)
 
 
 def test_one_wild_value_leaves_no_mark():

@@ -60,6 +60,7 @@ def _moments(sums: Sums) -> Moments:
 class MicroClusterer(Clusterer[MicroSpec]):
     """An event's cluster is that of the nearest prototype, which subclasses choose."""
 
+    sample_rows = 40
     min_capacity: ClassVar[int]
     capacity_per_cluster: ClassVar[int]
     min_fading_gap: ClassVar[int]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.errors import TooLarge
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I64, Bools
@@ -15,8 +14,6 @@ from rillet.learners.samples import table_events
 from rillet.learners.slots import Rows, Slots
 
 MAX_COMPONENTS = 256
-MAX_REBUILT_VALUES = 8_000_000
-"""In the reconstructions of one request."""
 _ELEMENT = re.compile(r"(.+)\[(0|[1-9]\d{0,4})\]")
 
 
@@ -38,6 +35,7 @@ class Decomposition(Learner[SpecType]):
     """Besides Answers, outputs have each row's `count` of components, which can change."""
 
     algorithm = "auto"
+    sample_rows = 40
 
     def __init__(self, spec: SpecType) -> None:
         super().__init__(spec)
@@ -76,10 +74,11 @@ class Decomposition(Learner[SpecType]):
             first = stop
         return stack_outputs(parts) if parts else self.predict(batch, detail)
 
+    def answer_size(self, batch: Batch, detail: bool) -> int:
+        width = self.slots.table.size
+        return min(width, MAX_COMPONENTS) + detail * width
+
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
-        if detail and batch.size * self.slots.table.size > MAX_REBUILT_VALUES:
-            most = MAX_REBUILT_VALUES // self.slots.table.size
-            raise TooLarge(f"this model reconstructs at most {most:,} events in one request")
         return self._outputs(self._answer(self.slots.translate(batch), 0, batch.size), detail)
 
     def _outputs(self, answers: Answers, detail: bool) -> Outputs:

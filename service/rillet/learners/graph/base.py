@@ -34,6 +34,7 @@ LISTED_MEMBERS = 10
 class GraphLearner(Learner[GraphSpec]):
     kind = "graph"
     spec_type = GraphSpec
+    sample_rows = 40
     examples: ClassVar[Sequence[Json]] = ({"k": 3},)
 
     def __init__(self, spec: GraphSpec) -> None:

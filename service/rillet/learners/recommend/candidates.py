@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from rillet.kernels import Array
+from rillet.kernels import Array, as_int, inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE, SIZE, Index, find
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
 from rillet.learners.recommend.history import HISTORY, Histories, read
-from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel, prefetch
 from rillet.learners.recommend.neighbours import WAYS, reach
 from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
+from rillet.learners.recommend.prefetch import prefetch
 from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import (

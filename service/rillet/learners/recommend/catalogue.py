@@ -8,10 +8,9 @@ from rillet.errors import Invalid
 from rillet.events.batch import Batch
 from rillet.events.schema import Role, Schema, derived_field, normal_text, source_field
 from rillet.events.texts import Texts, starts_of
-from rillet.kernels import F64, I64, U64, Array, tight_kernel
+from rillet.kernels import F64, I64, U64, Array, as_int, inlined_kernel, inner_kernel, tight_kernel
 from rillet.learners.blobs import Blobs
 from rillet.learners.ids import NONE, IdTable, Index, claim, find
-from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.learners.recommend.tables import Records, Table, Viewed, record
 from rillet.learners.state import State

@@ -5,8 +5,7 @@ Entries hold an item's hash rather than its row, so they outlive its eviction.
 
 from typing import NamedTuple
 
-from rillet.kernels import I32, tight_kernel
-from rillet.learners.recommend.inner import as_int, inner_kernel
+from rillet.kernels import I32, as_int, inner_kernel, tight_kernel
 from rillet.learners.recommend.scratch import Marks, clear, place
 from rillet.learners.recommend.tables import Records, record
 

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32
+from rillet.kernels import F32, inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE, find
 from rillet.learners.recommend.catalogue import Listings
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.ratings import MEAN, Ratings, expected
 from rillet.learners.recommend.tables import Records, record
 

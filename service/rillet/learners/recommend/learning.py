@@ -5,19 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I64, U64, Bools, tight_kernel
+from rillet.kernels import (
+    F32,
+    F64,
+    I64,
+    U64,
+    Bools,
+    as_int,
+    inlined_kernel,
+    inner_kernel,
+    merged_kernel,
+    tight_kernel,
+)
 from rillet.learners.ids import LIMIT, NONE, SIZE, USED, Index, claim, find
 from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, note
-from rillet.learners.recommend.inner import (
-    as_int,
-    inlined_kernel,
-    inner_kernel,
-    merged_kernel,
-    prefetch,
-)
 from rillet.learners.recommend.kinship import Kinship, guess, share, standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import link
@@ -28,6 +32,7 @@ from rillet.learners.recommend.popularity import (
     count_interest,
     leader,
 )
+from rillet.learners.recommend.prefetch import prefetch
 from rillet.learners.recommend.ranking import rank
 from rillet.learners.recommend.ratings import (
     Ratings,

@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
+from rillet.kernels import as_int, inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE, Index, find
 from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
-from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel, prefetch
+from rillet.learners.recommend.prefetch import prefetch
 from rillet.learners.recommend.tables import Records, record
 
 SETS = 14

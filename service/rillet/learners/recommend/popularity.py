@@ -6,8 +6,8 @@ A count is kept as its logarithm plus the clock over the horizon, so time passes
 import math
 from typing import NamedTuple
 
+from rillet.kernels import inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE
-from rillet.learners.recommend.inner import inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 HORIZONS = (2500.0, 100_000.0, 200.0)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rillet.kernels import F32, I64, U64, summing_kernel, tight_kernel
+from rillet.kernels import F32, I64, U64, as_int, inner_kernel, summing_kernel, tight_kernel
 from rillet.learners.ids import NONE, USED, find
 from rillet.learners.recommend.candidates import (
     BLOCKED,
@@ -19,7 +19,6 @@ from rillet.learners.recommend.candidates import (
     likeness,
 )
 from rillet.learners.recommend.catalogue import Listings, category_bit, may_show, shared_traits
-from rillet.learners.recommend.inner import as_int, inner_kernel
 from rillet.learners.recommend.kinship import guess, standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import weight_between

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32
+from rillet.kernels import F32, as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.history import SESSION_GAP_S
-from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 # Variances before any rating, as shares of the variance of all ratings.

@@ -1,10 +1,9 @@
 """Clearing the rows of users and items, for their next owners or for good."""
 
-from rillet.kernels import I64, U64, tight_kernel
+from rillet.kernels import I64, U64, inner_kernel, tight_kernel
 from rillet.learners.ids import NONE, USED, claim
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.history import erase
-from rillet.learners.recommend.inner import inner_kernel
 from rillet.learners.recommend.kinship import share
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import reset_neighbours

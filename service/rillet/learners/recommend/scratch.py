@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I32, I64, U64
-from rillet.learners.recommend.inner import as_int, inlined_kernel, inner_kernel
+from rillet.kernels import I32, I64, U64, as_int, inlined_kernel, inner_kernel
 from rillet.learners.recommend.tables import Records, record
 
 PICK = record(score="<f8", item="<u8", ref="<i8")

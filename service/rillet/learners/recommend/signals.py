@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rillet.kernels import inner_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.recommend.blend import (
     AFTER_LAST,
@@ -26,7 +27,6 @@ from rillet.learners.recommend.blend import (
 )
 from rillet.learners.recommend.candidates import evidence, likeness
 from rillet.learners.recommend.catalogue import Listings
-from rillet.learners.recommend.inner import inner_kernel, prefetch
 from rillet.learners.recommend.kinship import standard_rating
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import reach
@@ -37,6 +37,7 @@ from rillet.learners.recommend.popularity import (
     Popularity,
     log_count,
 )
+from rillet.learners.recommend.prefetch import prefetch
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import Workspace
 

@@ -36,6 +36,7 @@ class RiverDetector(Detector[RiverDetectorSpec]):
     spec_type = RiverDetectorSpec
     examples = ({"params": {"n_trees": 3, "height": 5, "window_size": 100}, "target": "fault"},)
     portable = False
+    sample_rows = 60
     warm_up = 2 * FIRST_WINDOW
 
     def __init__(self, spec: RiverDetectorSpec) -> None:

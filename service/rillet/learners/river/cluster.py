@@ -30,6 +30,7 @@ class RiverClusterer(Clusterer[RiverClustererSpec]):
     algorithm = "river"
     spec_type = RiverClustererSpec
     portable = False
+    sample_rows = 60
 
     def __init__(self, spec: RiverClustererSpec) -> None:
         super().__init__(spec)

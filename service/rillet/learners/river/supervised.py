@@ -35,6 +35,7 @@ class RiverRegressorSpec(RiverSpec, RegressorSpec):
 class _RiverLearner(Learner[RiverSpecType]):
     algorithm = "river"
     portable = False
+    sample_rows = 60
 
     def __init__(self, spec: RiverSpecType) -> None:
         super().__init__(spec)

@@ -6,9 +6,8 @@ layer and, for the hidden units that are on, the network.
 
 import numpy as np
 
-from rillet.kernels import F32, F64
+from rillet.kernels import F32, F64, as_int, inner_kernel, inner_summing_kernel
 from rillet.learners.supervised.encoding import Rows
-from rillet.learners.supervised.inner import inner_kernel, inner_summing_kernel, int64
 from rillet.learners.supervised.network import pass_back
 from rillet.learners.supervised.plain import MEAN, TOWARD_DEEP, TOWARD_NEAR, Plain
 from rillet.learners.supervised.scaling import scaled
@@ -60,7 +59,7 @@ def _column(rows: Rows, row: int, entry: int) -> int:
         if past < 0
         else rows.tokens.columns[rows.tokens.starts[row] + past]
     )
-    return int64(column)
+    return as_int(column)
 
 
 @inner_kernel

@@ -53,6 +53,10 @@ class Classifier(Learner[ClassifierSpecType]):
             event["y"] = "wide" if comes_late else "tall" if event["height"] > 750 else "short"
         return events
 
+    def answer_size(self, batch: Batch, detail: bool) -> int:
+        arriving = len(batch.labels.values) if batch.labels else 0
+        return min(len(self.classes) + arriving, self.spec.max_classes)
+
     def positive_class(self) -> int:
         """The index of the positive one of exactly two classes, else -1."""
         if len(self.classes) != 2:

@@ -6,10 +6,9 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I32, I64, tight_kernel
+from rillet.kernels import F32, F64, I32, I64, as_int, inner_kernel, tight_kernel
 from rillet.learners.ids import LIMIT, NONE, SIZE, IdTable, Index, claim, find
 from rillet.learners.state import Stateful, grown, roomy
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.layer import Inputs
 from rillet.learners.supervised.scaling import STATISTICS, is_young, observe
 
@@ -74,13 +73,13 @@ def category_slot(row: int) -> int:
 @inner_kernel
 def count_categories(counts: F32, inputs: Inputs, first: int, last: int) -> None:
     for at in range(first, last):
-        counts[category_slot(int64(inputs.slots[at]))] += 1
+        counts[category_slot(as_int(inputs.slots[at]))] += 1
 
 
 @inner_kernel
 def observe_numbers(scales: F64, numbers: Sparse, row: int, sampled: bool) -> None:
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
-        column = int64(numbers.columns[at])
+        column = as_int(numbers.columns[at])
         if sampled or is_young(scales, column):
             observe(scales, column, numbers.values[at])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, I32, tight_kernel
+from rillet.kernels import F32, F64, I32, as_int, inner_kernel, tight_kernel
 from rillet.learners.supervised.attribution import attribute, note_effects, usual_effect
 from rillet.learners.supervised.encoding import (
     Rows,
@@ -15,7 +15,6 @@ from rillet.learners.supervised.encoding import (
     has_room,
     observe_numbers,
 )
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.layer import (
     Inputs,
     Table,
@@ -125,7 +124,7 @@ def _clear_new_categories(
 ) -> None:
     """A new category can have taken the slot of one that was evicted."""
     for at in range(sizes.first_category, sizes.wide):
-        slot = int64(wide.slots[at])
+        slot = as_int(wide.slots[at])
         if not counts[category_slot(slot)]:
             clear_slot(linear, slot)
             keys[category_slot(slot), OWN_TARGET] = np.nan
@@ -193,7 +192,7 @@ def run_ensemble(
         answer, scale, spread = out.values[row], 1.0, 1.0
         scores = plain_scores if given == PLAIN_ANSWER else recent_work.scores
         if is_regression:
-            scale = unit(target_scale, int64(0))
+            scale = unit(target_scale, as_int(0))
             values[PLAIN_ANSWER] = target_scale[0, CENTER] + scale * plain_scores[0]
             if awake:
                 values[RECENT_ANSWER] = target_scale[0, CENTER] + scale * recent_work.scores[0]
@@ -244,12 +243,12 @@ def run_ensemble(
             descend(parts.spread, plain.net.active, on, gradient, Miss(1.0, 1.0, 1.0), slowly)
         follow = awake and not rows.late
         if follow:
-            typical = typical_loss(referee, int64(RECENT_ANSWER))
+            typical = typical_loss(referee, as_int(RECENT_ANSWER))
             lesson = Lesson(target, is_regression, typical, probabilities, gradient)
             losses[RECENT_ANSWER] = train_recently(
                 recent, moves, count, follower_on, lesson, pace, recent_work
             )
-        typical = typical_loss(referee, int64(PLAIN_ANSWER))
+        typical = typical_loss(referee, as_int(PLAIN_ANSWER))
         lesson = Lesson(target, is_regression, typical, probabilities, gradient)
         losses[PLAIN_ANSWER] = train_plainly(
             plain, wide.inputs, deep.inputs, sizes, on, lesson, pace, events, work

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from rillet.kernels import F64, tight_kernel
+from rillet.kernels import F64, inner_kernel, tight_kernel
 from rillet.learners.base import Outputs
 from rillet.learners.state import Stateful
-from rillet.learners.supervised.inner import inner_kernel
 
 TAIL = 0.05
 """Share of targets meant to fall on each side of the interval."""

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, I32, Array, Bools
+from rillet.kernels import F32, I32, Array, Bools, inner_kernel, inner_summing_kernel
 from rillet.learners.state import Stateful, grown, roomy
-from rillet.learners.supervised.inner import inner_kernel, inner_summing_kernel
 from rillet.learners.supervised.loss import Miss
 
 BIAS = 0

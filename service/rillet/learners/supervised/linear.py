@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, tight_kernel
+from rillet.kernels import F32, F64, as_int, inner_kernel, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.encoding import (
     Rows,
@@ -17,7 +17,6 @@ from rillet.learners.supervised.encoding import (
     longest_row,
     observe_numbers,
 )
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.layer import (
     BIAS,
     Inputs,
@@ -109,7 +108,7 @@ def _run(
         learning = weight > 0
         count, has_young = _read_numbers(scales, numbers, row, inputs)
         for at in range(first_token, last_token):
-            column = int64(tokens.columns[at])
+            column = as_int(tokens.columns[at])
             found = category_row(known, column, tokens.values[at], learning, learning)
             inputs.slots[count], inputs.values[count] = category_slot(found), found != NONE
             if learning and known.counts[found] == 0:

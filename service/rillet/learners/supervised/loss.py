@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rillet.kernels import F32, F64
-from rillet.learners.supervised.inner import inner_kernel
+from rillet.kernels import F32, F64, inner_kernel
 
 NEGLIGIBLE = 1e-7
 """A miss too small to divide by."""

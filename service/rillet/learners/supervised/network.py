@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32
+from rillet.kernels import F32, as_int, inner_kernel, inner_summing_kernel
 from rillet.learners.state import Stateful
-from rillet.learners.supervised.inner import inner_kernel, inner_summing_kernel, int64
 from rillet.learners.supervised.layer import (
     BIAS,
     Inputs,
@@ -54,7 +53,7 @@ def forward(net: Net, inputs: Inputs, count: int, scores: F32) -> int:
     """Sets the scores, and returns the length of `net.active`."""
     sums, active = net.sums, net.active
     weigh(net.first.weights, inputs, count, sums)
-    active.slots[0], active.values[0], on = BIAS, 1, int64(1)
+    active.slots[0], active.values[0], on = BIAS, 1, as_int(1)
     for at in range(HIDDEN):
         active.slots[on], active.values[on] = at + 1, sums[at]
         on += sums[at] > 0

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64
-from rillet.learners.supervised.inner import inner_kernel, int64
+from rillet.kernels import F32, F64, as_int, inner_kernel
 from rillet.learners.supervised.layer import Inputs, Pace, Table, descend, quicken, weigh
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, scatter, train
@@ -91,7 +90,7 @@ def meet_columns(weights: F32, scales: F64, numbers: Sparse, row: int, seed: int
     """Gives new numbers random weights in the network, smaller where the row has more of them."""
     first, last = numbers.starts[row], numbers.starts[row + 1]
     for at in range(first, last):
-        column = int64(numbers.columns[at])
+        column = as_int(numbers.columns[at])
         if scales[column, ROWS] == 0:
             scatter(weights, deep_slot(column), 1 / math.sqrt(last - first), seed)
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64
+from rillet.kernels import F32, F64, inner_kernel, inner_summing_kernel
 from rillet.learners.state import grown
-from rillet.learners.supervised.inner import inner_kernel, inner_summing_kernel
 
 PROTOTYPES = 128
 DIMENSIONS = 16

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, tight_kernel
+from rillet.kernels import F32, F64, as_int, inner_kernel, tight_kernel
 from rillet.learners.ids import NONE
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.layer import Inputs, Pace
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, train
@@ -110,10 +109,10 @@ def read_moves(
 ) -> int:
     """Fills `inputs` with the deep view and each number's moves, and returns their count."""
     for at in range(count):
-        inputs.slots[at] = follower_slot(int64(deep.slots[at]))
+        inputs.slots[at] = follower_slot(as_int(deep.slots[at]))
         inputs.values[at] = deep.values[at]
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
-        column, number = int64(numbers.columns[at]), numbers.values[at]
+        column, number = as_int(numbers.columns[at]), numbers.values[at]
         if column < len(columns):
             own = columns[column]
             inputs.slots[count] = follower_slot(deep_slot(column)) + 1

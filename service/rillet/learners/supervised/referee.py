@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64
-from rillet.learners.supervised.inner import inner_kernel, int64
+from rillet.kernels import F64, as_int, inner_kernel
 from rillet.learners.supervised.interval import followed_size
 
 # The answers. The last two, for regressions, repeat the last target, overall or of the same key.
@@ -73,7 +72,7 @@ def rank(referee: Referee, losses: F64, is_regression: bool, events: int) -> Non
     rate = max(2 / (clocks[RANKED] + 1), _LOSS_RATE)
     limit = np.inf
     if is_regression:
-        limit = _REGRET_CLIP * typical_loss(referee, int64(RECENT_ANSWER))
+        limit = _REGRET_CLIP * typical_loss(referee, as_int(RECENT_ANSWER))
     least = losses[PLAIN_ANSWER]
     for answer in range(ANSWERS if is_regression else REPEAT_LAST):
         least = min(least, losses[answer])
@@ -91,7 +90,7 @@ def close_event(referee: Referee, plain_loss: float, late: bool, events: int) ->
     """Returns whether the plain loss has jumped, by Page's cumulative sum test."""
     typical_losses, _, clocks = referee
     clocks[LATE_SHARE] += _LATE_RATE * (late - clocks[LATE_SHARE])
-    excess = min(plain_loss / typical_loss(referee, int64(PLAIN_ANSWER)), _DRIFT_CLIP)
+    excess = min(plain_loss / typical_loss(referee, as_int(PLAIN_ANSWER)), _DRIFT_CLIP)
     clocks[DRIFT_EVIDENCE] = max(clocks[DRIFT_EVIDENCE] + excess - _DRIFT_SLACK, 0.0)
     rate = max(2 / (events + 1), _LOSS_RATE)
     typical_losses[PLAIN_ANSWER] = followed_size(typical_losses[PLAIN_ANSWER], plain_loss, rate)

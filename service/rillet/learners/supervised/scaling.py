@@ -2,8 +2,7 @@
 
 import math
 
-from rillet.kernels import F64, tight_kernel
-from rillet.learners.supervised.inner import inner_kernel
+from rillet.kernels import F64, inner_kernel, tight_kernel
 from rillet.learners.supervised.interval import LARGEST
 
 # Positions in a column's row of statistics.

@@ -7,13 +7,12 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I64
+from rillet.kernels import F64, I64, as_int, inner_kernel
 from rillet.learners.base import Json, Outputs
 from rillet.learners.state import Stateful
 from rillet.learners.supervised.base import NO_TARGETS, Classifier, Regressor
 from rillet.learners.supervised.encoding import Encoder, Rows
 from rillet.learners.supervised.explain import strongest
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.interval import LARGEST
 from rillet.learners.supervised.layer import Layer, Pace
 from rillet.learners.supervised.scaling import (
@@ -89,7 +88,7 @@ def scaled_target(target_scale: F64, target: float) -> float:
 
 @inner_kernel
 def observe_target(target_scale: F64, target: float, events: int) -> None:
-    column = int64(0)
+    column = as_int(0)
     is_far = abs(scaled_target(target_scale, target)) > CLIP
     is_unsettled = is_young(target_scale, column) or not unit(target_scale, column)
     if events % SAMPLE_EVERY == 0 or is_far or is_unsettled:

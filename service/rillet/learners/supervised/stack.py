@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64
-from rillet.learners.supervised.inner import inner_kernel, inner_summing_kernel
+from rillet.kernels import F32, F64, inner_kernel, inner_summing_kernel
 from rillet.learners.supervised.loss import NEGLIGIBLE, Lesson, Miss, judge
 
 _PRIOR = 0.4

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, Bools
+from rillet.kernels import F32, F64, Bools, as_int, inner_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.state import grown
 from rillet.learners.supervised.encoding import Vocabulary, category_slot
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.interval import LARGEST, followed_size
 from rillet.learners.supervised.layer import Inputs
 from rillet.learners.supervised.scaling import INVERSE_SCALE
@@ -80,9 +79,9 @@ def follows_on(columns: F64, scales: F64, numbers: Sparse, row: int) -> bool:
 @inner_kernel
 def best_key(trail: Trail, known: Vocabulary, wide: Inputs, sizes: Sizes) -> int:
     """The row's category from the field whose own last labels have told the most, or NONE."""
-    best, merit = int64(NONE), 0.0
+    best, merit = as_int(NONE), 0.0
     for at in range(sizes.first_category, sizes.wide):
-        found = category_slot(int64(wide.slots[at]))
+        found = category_slot(as_int(wide.slots[at]))
         own_merit = trail.columns[known.columns[found], KEY_MERIT]
         if own_merit > merit and not np.isnan(trail.keys[found, OWN_TARGET]):
             best, merit = found, own_merit
@@ -149,7 +148,7 @@ def note_keys(
     """A field's merit is how well its categories' last residuals agree with their next ones."""
     single = len(residuals) == 1
     for at in range(sizes.first_category, sizes.wide):
-        found = category_slot(int64(wide.slots[at]))
+        found = category_slot(as_int(wide.slots[at]))
         own = trail.keys[found]
         if not np.isnan(own[OWN_TARGET]):
             agreement = own[OWN_RESIDUAL] * residuals[0 if single else int(own[OWN_TARGET])]

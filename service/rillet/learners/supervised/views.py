@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I32, tight_kernel
+from rillet.kernels import F64, I32, as_int, inner_kernel, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.encoding import Rows, Vocabulary, category_row, category_slot
-from rillet.learners.supervised.inner import inner_kernel, int64
 from rillet.learners.supervised.layer import BIAS, Inputs
 from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, scaled
 
@@ -84,10 +83,10 @@ def read_row(
     columns, numbers = rows.numbers.columns[first:last], rows.numbers.values[first:last]
     wide.inputs.slots[0] = deep.inputs.slots[0] = BIAS
     wide.inputs.values[0] = deep.inputs.values[0] = 1
-    wides = deeps = int64(1)
+    wides = deeps = as_int(1)
     has_whole = False
     for at in range(len(numbers)):
-        column, number = int64(columns[at]), numbers[at]
+        column, number = as_int(columns[at]), numbers[at]
         if column >= len(scales):
             continue
         has_whole |= number == np.floor(number)
@@ -107,25 +106,25 @@ def read_row(
 
     first_category = wides
     for at in range(len(numbers) if has_whole else 0):
-        column, number = int64(columns[at]), numbers[at]
+        column, number = as_int(columns[at]), numbers[at]
         if column < len(scales) and 0 < abs(number) < _LARGEST_WHOLE and number == np.floor(number):
             may_add = learning and whole_numbers[column] < _WHOLE_NUMBERS
-            found = category_row(known, column, np.uint64(int64(number)), learning, may_add)
+            found = category_row(known, column, np.uint64(as_int(number)), learning, may_add)
             if found != NONE:
                 if may_add:
                     whole_numbers[column] += known.counts[found] == 0
                 wides = _put(wide, wides, category_slot(found), 1.0, at)
     first_token, tokens = wides, rows.tokens
     for at in range(tokens.starts[row], tokens.starts[row + 1]):
-        column = int64(tokens.columns[at])
+        column = as_int(tokens.columns[at])
         found = category_row(known, column, tokens.values[at], learning, learning)
         if found != NONE:
             entry = len(numbers) + at - tokens.starts[row]
             wides = _put(wide, wides, category_slot(found), 1.0, entry)
     for at in range(first_category, wides):
-        found = category_slot(int64(wide.inputs.slots[at]))
+        found = category_slot(as_int(wide.inputs.slots[at]))
         if known.counts[found] >= _COMMON:
             value = _WHOLE_IN_DEPTH if at < first_token else 1.0
             slot = category_slot(found % EMBEDDINGS)
-            deeps = _put(deep, deeps, slot, value, int64(wide.entries[at]))
+            deeps = _put(deep, deeps, slot, value, as_int(wide.entries[at]))
     return Sizes(wides, deeps, first_category)
