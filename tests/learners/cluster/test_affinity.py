@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.cluster import SpectralClustering
-from sklearn.datasets import make_circles, make_moons
+from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from tests.learners.tables import answers, fitted
@@ -63,6 +63,14 @@ def test_few_distinct_events_and_extreme_bandwidths(algorithm, keys):
     learn(model, events)
     assert {answer["cluster"] for answer in predict(model, events)} <= {0, 1}
     assert sum(cluster["size"] for cluster in model.summary()["clusters"]) == 25
+
+
+def test_a_tight_group_that_shrinks_to_one_micro_cluster_stays_a_cluster():
+    table, labels = make_blobs(
+        2000, centers=[[0, 0], [10, 0], [5, 12]], cluster_std=[1, 1, 0.001], random_state=0
+    )
+    model = fitted("clusterer", table, algorithm="spectral", k=3)
+    assert adjusted_rand_score(labels, answers(model, table, "cluster")) == 1
 
 
 def test_large_solves_are_announced():

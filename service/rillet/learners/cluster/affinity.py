@@ -27,6 +27,9 @@ MAX_EXPONENT = 100.0
 """Keeps affinities clear of subnormal numbers, which are slow."""
 MIN_WEIGHT = 1e-3
 """Of the mean. Faded micro-clusters would otherwise make the eigenproblem ill-conditioned."""
+HEAVY_WEIGHT = 8
+"""Of the mean. A tight cluster can shrink to one heavy micro-cluster, so beyond this weight the
+links among a micro-cluster's own events count too."""
 MIN_SQUARED_DISTANCE = 1e-14
 ORDINARY_DISTANCE = 4
 """Squared, as a multiple of that between neighbouring micro-clusters."""
@@ -57,8 +60,8 @@ class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
 
     def _masses(self, links: F64, weights: F64) -> F64:
         """What clusters are measured by."""
-        degrees: F64 = links.sum(axis=1)
-        return degrees
+        masses: F64 = links.sum(axis=1) + weights * np.maximum(weights - HEAVY_WEIGHT, 0)
+        return masses
 
     def _polished(self, links: F64, masses: F64, labels: I64) -> I64:
         return labels
