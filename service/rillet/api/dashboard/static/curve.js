@@ -5,6 +5,7 @@ import { label, number, time } from "./format.js";
 import { note } from "./widgets.js";
 
 const LISTED_DRIFTS = 6;
+const WIDEST_LINEAR_SPREAD = 20; // From the median loss to the highest.
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 let library;
 
@@ -24,7 +25,20 @@ function plotly() {
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-function figure({ curve, drifts }) {
+/** A block that has only just begun is mostly noise. */
+function settled(curve) {
+  const [first, previous, last] = [curve[0], curve.at(-2), curve.at(-1)];
+  return previous && last.events - previous.events < first.events / 2 ? curve.slice(0, -1) : curve;
+}
+
+/** Logarithmic where one spike would otherwise flatten the rest. */
+function lossScale(curve) {
+  const losses = curve.map((point) => point.loss).filter((loss) => loss !== null).sort((a, b) => a - b);
+  const isSpiked = losses[0] > 0 && losses.at(-1) > WIDEST_LINEAR_SPREAD * losses[Math.floor(losses.length / 2)];
+  return isSpiked ? { type: "log", dtick: 1 } : { type: "linear", rangemode: "tozero", nticks: 6 };
+}
+
+function figure(curve, drifts) {
   const trace = (name, key, line) => ({
     name,
     x: curve.map((point) => point.events),
@@ -52,7 +66,7 @@ function figure({ curve, drifts }) {
       hovermode: "x unified",
       hoverlabel: { bordercolor: colour("line") },
       xaxis: { ...axis, showgrid: false, hoverformat: ",d", spikethickness: -2, spikecolor: colour("faint") },
-      yaxis: { ...axis, rangemode: "tozero", nticks: 6 },
+      yaxis: { ...axis, ...lossScale(curve) },
       shapes: drifts.map(driftMark),
     },
     config: { displayModeBar: false, responsive: true },
@@ -78,7 +92,8 @@ export class Curve {
   element = el("section.panel.curve", el("div.heading", el("h2", "Learning curve"), this.#caption), this.#chart, this.#drifts);
 
   async update(metrics) {
-    const hasPoints = metrics.curve.some((point) => point.loss !== null);
+    const curve = settled(metrics.curve);
+    const hasPoints = curve.some((point) => point.loss !== null);
     this.#chart.hidden = !hasPoints;
     show(this.#caption, hasPoints && [
       el("span.muted", `${label(metrics.loss)} by events learned`),
@@ -88,11 +103,11 @@ export class Curve {
     ]);
     show(this.#drifts, hasPoints ? driftList(metrics) : note("The curve starts once the model has scored some events."));
     // Drawing again would close the tooltip.
-    const content = JSON.stringify([metrics.curve, metrics.drifts, darkScheme.matches]);
+    const content = JSON.stringify([curve, metrics.drifts, darkScheme.matches]);
     if (!hasPoints || content === this.#drawn) return;
     const Plotly = await plotly();
     if (!this.#chart.isConnected) return;
-    await Plotly.react(this.#chart, figure(metrics));
+    await Plotly.react(this.#chart, figure(curve, metrics.drifts));
     this.#drawn = content;
   }
 
