@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 
-import distributed
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -18,13 +17,6 @@ from rillet.errors import Conflict, Invalid
 
 ROWS = 40_000
 GAUSSIAN = {"kind": "anomaly", "algorithm": "gaussian"}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    with distributed.LocalCluster(**options, dashboard_address=None) as cluster:
-        yield cluster
 
 
 @pytest.fixture

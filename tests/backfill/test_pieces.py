@@ -2,8 +2,8 @@
 
 import gzip
 import json
+from contextlib import closing
 
-import distributed
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -20,12 +20,9 @@ PIECE_BYTES = 2000
 
 
 @pytest.fixture(scope="module")
-def workers():
-    options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "host": "127.0.0.1"}
-    with distributed.LocalCluster(**options, dashboard_address=None) as cluster:
-        workers = Workers(cluster.scheduler_address, None)
+def workers(cluster):
+    with closing(Workers(cluster.scheduler_address, None)) as workers:
         yield workers
-        workers.close()
 
 
 def source_of(tmp_path, content):

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import dask
@@ -18,11 +19,17 @@ from rillet.events.files import Chunk
 Result = TypeVar("Result")
 Task = Callable[[Iterator[Chunk]], Result]
 
+LOOPBACK = "127.0.0.1"
 WORKER_WAIT_S = 60
 _CONFIG = {
     # Each task carries the model as it then stands.
     "distributed.admin.large-graph-warning-threshold": "4GB",
+    # Dask's watch on itself would take time from the workers.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
 }
 
 
@@ -36,12 +43,12 @@ class Done(NamedTuple):
 
 
 @contextmanager
-def naming(piece_or_path: object) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """Adds the file to an error, which has only the row."""
     try:
         yield
     except RilletError as error:
-        error.add_note(f"This is in {piece_or_path}.")
+        error.add_note(f"This is in {path}.")
         raise
 
 
@@ -68,8 +75,12 @@ class Workers:
             distributed.LocalCluster(
                 n_workers=self._processes,
                 threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
+                host=LOOPBACK,
+                # Throwaway certificates keep other users of the machine from running code.
+                security=True,
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                preload="rillet.backfill.learning",
                 silence_logs=logging.CRITICAL,
             )
         )

@@ -66,7 +66,7 @@ def backfill(
     """
     if scheduler and processes:
         raise typer.BadParameter("give --scheduler or --processes, not both")
-    if not find_spec("distributed"):
+    if not (find_spec("distributed") and find_spec("cryptography")):
         raise RilletError("backfill needs Dask, which the extra rillet[backfill] installs")
     started = time.monotonic()
     # Merging takes small matrices, and the cores belong to the workers.
