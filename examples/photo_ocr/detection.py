@@ -15,7 +15,8 @@ from .stage import Examples, Stage
 TEXT_HEIGHT = 16
 """Of the text that a window looks for, once the picture is scaled."""
 CELL = 4, 10
-WINDOW_CELLS = 8, 4
+WINDOW_CELLS = 6, 4
+"""Low enough to leave out the lines above and below."""
 DIRECTIONS = 6
 SCALE_STEP = 1.26
 LEAST_EDGE = 3.0
@@ -78,21 +79,21 @@ def _windows(picture: Image.Image) -> Windows:
 
 
 def _rough_boxes(hits: Windows, chances: np.ndarray, picture: Image.Image) -> list[Box]:
-    """Joins windows whose middles touch."""
-    painted = np.zeros((picture.height, picture.width), bool)
+    """Joins windows of neighbouring scales whose middles touch. The surest line comes first."""
     x = hits.x.astype(int).clip(max=picture.width - 1)
     y = hits.y.astype(int).clip(max=picture.height - 1)
-    for column, row, height in zip(x, y, hits.text_height.astype(int), strict=True):
+    levels = np.round(np.log(hits.text_height / TEXT_HEIGHT) / np.log(SCALE_STEP)).astype(int)
+    painted = np.zeros((levels.max(initial=0) + 1, picture.height, picture.width), bool)
+    for level, column, row, height in zip(levels, x, y, hits.text_height.astype(int), strict=True):
         rows = slice(max(row - height // 8, 0), row + height // 8 + 1)
-        painted[rows, max(column - height, 0) : column + height] = True
-    regions, count = ndimage.label(painted)
+        painted[level, rows, max(column - height, 0) : column + height] = True
+    regions = ndimage.label(painted)[0][levels, y, x]
+    votes = np.bincount(regions, chances)
     boxes = []
-    for region in range(1, count + 1):
-        members = regions[y, x] == region
-        group, votes = hits.where(members), chances[members]
-        if votes.sum() >= LEAST_VOTES:
-            middle, height = np.average([group.y, group.text_height], axis=1, weights=votes)
-            boxes.append(Box(group.x.min(), middle, group.x.max(), middle).padded(1, height / 2))
+    for region in sorted(np.flatnonzero(votes >= LEAST_VOTES), key=lambda region: -votes[region]):
+        group, weights = hits.where(regions == region), chances[regions == region]
+        middle, height = np.average([group.y, group.text_height], axis=1, weights=weights)
+        boxes.append(Box(group.x.min(), middle, group.x.max(), middle).padded(1, height / 2))
     return boxes
 
 
@@ -140,9 +141,7 @@ class Detection(Stage):
         is_hit = chances > LEAST_CHANCE
         rough = _rough_boxes(windows.where(is_hit), chances[is_hit], page.picture)
         boxes: list[Box] = []
-        tight = filter(None, (_tightened(page.picture, box) for box in rough))
-        for box in sorted(tight, key=lambda box: -box.width):
-            centre = (box.left + box.right) / 2, (box.top + box.bottom) / 2
-            if not any(wider.holds(*centre) for wider in boxes):
+        for box in filter(None, (_tightened(page.picture, box) for box in rough)):
+            if not any(surer.holds(*box.centre) or box.holds(*surer.centre) for surer in boxes):
                 boxes.append(box)
         return Page(page.picture, tuple(map(Line, sorted(boxes, key=lambda box: box.top))))

@@ -21,7 +21,7 @@ DIGIT, UPPER, LOWER = (
 )
 WORD_STYLES = (DIGIT, DIGIT), (UPPER, UPPER), (UPPER, LOWER), (LOWER, LOWER)
 """What a word's first character is, and what the others are."""
-OUT_OF_STYLE = 0.02
+OUT_OF_STYLE = 0.001
 """How much less likely a character is if it breaks its word's style."""
 SIDE, BORDER = 20, 2
 DIRECTIONS = 8
