@@ -45,10 +45,11 @@ def run(name, folder, failovers, options):
         waits = exercise(servers, traffic, failovers)
         audit = traffic.audit()
     print(f"{name}: {audit.acknowledged} acknowledged, {audit.lost} lost, {audit.doubled} doubled")
+    print(f"  {audit.reads_behind} reads lacked an acknowledged write without being marked stale")
     for fault, seconds in waits.items():
         median, worst = statistics.median(seconds), max(seconds)
         print(f"  {len(seconds)} x {fault}: recovered in {median:.1f} s, at worst {worst:.1f} s")
-    return not (audit.lost or audit.doubled)
+    return audit.is_clean
 
 
 def main():

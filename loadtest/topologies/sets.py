@@ -107,8 +107,12 @@ class SentinelSet(ServerSet):
             ]
             config = self.folder / f"sentinel-{port}.conf"
             config.write_text("\n".join(lines))
-            command = [find_server()[0], config, "--sentinel"]
-            self.processes.append(subprocess.Popen(command, cwd=self.folder))
+            self.launch_sentinel(config)
+
+    def launch_sentinel(self, config):
+        command = [find_server()[0], config, "--sentinel"]
+        self.processes.append(subprocess.Popen(command, cwd=self.folder))
+        return self.processes[-1]
 
     def primary_of(self, key):
         _, port = self.sentinels[0].sentinel_get_master_addr_by_name(MASTER)

@@ -21,11 +21,15 @@ LARGE_EVERY = 40
 
 
 class Audit(NamedTuple):
-    """In events."""
-
     acknowledged: int
     lost: int
     doubled: int
+    reads_behind: int
+    """Reads that were not marked stale, yet lacked a write acknowledged before them."""
+
+    @property
+    def is_clean(self):
+        return self.acknowledged and not (self.lost or self.doubled or self.reads_behind)
 
 
 @contextmanager
@@ -57,7 +61,7 @@ class Writer:
         self.apis, self.path, self.seed, self.pause_s = apis, path, seed, pause_s
         self.dice = random.Random(seed)
         self.promised = Counter()
-        self.refusals = 0
+        self.refusals = self.reads_behind = 0
         self.slowest_s = self.latest_begun_at = 0.0
         self.in_flight = threading.Lock()
 
@@ -78,9 +82,7 @@ class Writer:
                 seen = self.dice.choice(self.apis).get(self.path)
                 assert seen.status_code in (200, 503), seen.text
                 if seen.is_success and "Rillet-Stale" not in seen.headers:
-                    assert seen.json()["events"] >= reply["events"], (
-                        "a stale read passed as current"
-                    )
+                    self.reads_behind += seen.json()["events"] < reply["events"]
 
     def _post(self, events, number):
         headers = {"Idempotency-Key": f"{self.seed}-{number}"}
@@ -154,4 +156,4 @@ class Traffic:
                 acknowledged += promised.total()
                 lost += (promised - learned).total()
                 doubled += (learned - promised).total()
-        return Audit(acknowledged, lost, doubled)
+        return Audit(acknowledged, lost, doubled, sum(w.reads_behind for w in self.writers))

@@ -51,7 +51,8 @@ def test_resharding_fails_no_write(servers, services):
             traffic.await_flow()
             assert target.client.exists(key)
         audit = traffic.audit()
-    assert audit.acknowledged and (audit.lost, audit.doubled, traffic.refusals()) == (0, 0, 0)
+    assert audit.is_clean, audit
+    assert traffic.refusals() == 0
 
 
 def test_a_large_append_waits_out_a_slot_that_is_half_moved(servers):
@@ -79,4 +80,4 @@ def test_after_a_failover_writes_wait_for_a_replica_and_nothing_is_lost(servers,
         eventually(lambda: followers(servers.primary_of(CLICKS)))
         traffic.await_flow()
         audit = traffic.audit()
-    assert audit.acknowledged and (audit.lost, audit.doubled) == (0, 0)
+    assert audit.is_clean, audit

@@ -1,8 +1,10 @@
 import pytest
 
-from loadtest.topologies.sets import MASTER, SentinelSet, followers
+from loadtest.service import free_port
+from loadtest.topologies.sets import HOST, MASTER, SentinelSet, followers
 from loadtest.topologies.traffic import Traffic, two_services
 from rillet.errors import Invalid, Unavailable
+from rillet.store.durability import check_redis
 from tests.support import eventually
 from tests.topologies.support import store_at
 
@@ -29,6 +31,20 @@ def test_a_plain_url_of_a_sentinel_is_refused(servers):
         store.check()
 
 
+def test_a_sentinel_with_the_wrong_address_is_outvoted(servers, tmp_path):
+    port, config = free_port(), tmp_path / "stray.conf"
+    lines = [f"bind {HOST}", f"port {port}", "requirepass watch"]
+    config.write_text("\n".join([*lines, f"sentinel monitor {MASTER} {HOST} {free_port()} 2"]))
+    stray = servers.launch_sentinel(config)
+    try:
+        with store_at(f"redis://:watch@{HOST}:{port}") as probe, pytest.raises(Invalid):
+            probe.run(probe.connection.persistently(lambda: check_redis(probe.connection)))
+        with store_at(servers.url.replace("//", f"//{HOST}:{port},")) as store:
+            assert store.check()["replicas"] == 2
+    finally:
+        stray.kill()
+
+
 def test_writes_go_on_when_one_of_two_replicas_dies(servers):
     primary, _, replica = servers.servers
     with store_at(servers.url, "spare") as store:
@@ -50,10 +66,11 @@ def test_failovers_lose_and_double_nothing(servers, tmp_path):
         traffic.await_flow()
         servers.rejoin(old)
         eventually(lambda: followers(servers.primary_of("")) == 2)
+        eventually(lambda: servers.sentinels[0].sentinel_master(MASTER)["port"] != old.port)
         servers.fail_over("", "kill")
         traffic.await_flow()
         audit = traffic.audit()
-    assert audit.acknowledged and (audit.lost, audit.doubled) == (0, 0)
+    assert audit.is_clean, audit
 
 
 def test_a_new_worker_does_not_write_to_a_primary_whose_replicas_are_down(servers):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from typing import Any, NamedTuple
 
 from redis import exceptions
@@ -69,7 +70,9 @@ class Sentinels(Topology):
             causes = ", ".join({answer for answer in answers if isinstance(answer, str)})
             outage = Outage(f"{len(views)} of {listed} Sentinels can be reached ({causes})")
             raise next(refusals, outage)
-        newest = max(views, key=lambda view: view.epoch)
+        # After two failovers that overlap, one Sentinel can hold the new epoch with an old address.
+        votes = Counter(view.address for view in views if not view.is_down)
+        newest = max(views, key=lambda view: (view.epoch, votes[view.address]))
         vouching = [view for view in views if view.address == newest.address and not view.is_down]
         return newest._replace(
             is_down=2 * len(vouching) < listed,
