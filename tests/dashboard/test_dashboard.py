@@ -25,7 +25,7 @@ def client(service):
 
 def points(count=300):
     draw = random.Random(0).random
-    return [{"width": draw(), "depth": 5 * draw() + 9 * (row % 2)} for row in range(count)]
+    return [{"width": draw(), "depth": 5 * draw() + 9 * (draw() < 0.5)} for _ in range(count)]
 
 
 def open_model(page, service, name):
