@@ -15,7 +15,7 @@ from rillet.backfill import run
 from rillet.cli import app
 from rillet.errors import Conflict, Invalid
 
-ROWS = 40_000
+ROWS = 80_000
 GAUSSIAN = {"kind": "anomaly", "algorithm": "gaussian"}
 
 
@@ -61,12 +61,12 @@ def history(tmp_path):
 
 
 def while_running(monkeypatch, action):
-    """Does something once, when the first piece has been learned."""
+    """Does something once, when half of the work is done and pieces run side by side."""
     advance, actions = run.Backfill._advance, [action]
 
-    def advance_and_act(*args):
-        advance(*args)
-        if actions:
+    def advance_and_act(backfill, source, rows, share):
+        advance(backfill, source, rows, share)
+        if actions and share > 0.5:
             actions.pop()()
 
     monkeypatch.setattr(run.Backfill, "_advance", advance_and_act)

@@ -158,3 +158,20 @@ def test_wide_pca_does_not_merge():
 def test_models_that_depend_on_order_do_not_merge(kind, keys):
     with pytest.raises(Unmergeable):
         check_mergeable(estimator(kind, **keys).spec)
+
+
+@pytest.mark.parametrize("kind", ["classifier", "regressor"])
+def test_a_linear_model_that_stood_still_becomes_the_branch(kind):
+    base = taught(estimator(kind, algorithm="linear", batch_size=10), sales(300, 0, kind))
+    tip = taught(branch(base), sales(2000, 1, kind, classes=3, extra="zone"))
+    probes = sales(200, 9, kind)
+    assert loss(merged(base, base, tip), probes) == pytest.approx(loss(tip, probes), rel=1e-4)
+
+
+def test_a_number_that_hardly_varied_on_one_side_does_no_harm():
+    meanwhile, history = sales(3000, 1, "regressor"), sales(4000, 2, "regressor")
+    for event in meanwhile:
+        event["a"] *= 1e-9
+    model, reference = three_ways("regressor", [], meanwhile, history, algorithm="linear")
+    probes = sales(2000, 9, "regressor")
+    assert loss(model, probes) < 1.02 * loss(reference, probes)

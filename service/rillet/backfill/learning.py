@@ -8,6 +8,7 @@ from typing import cast
 from rillet.backfill.pieces import Piece
 from rillet.backfill.plan import Job
 from rillet.backfill.workers import Done, Workers, naming
+from rillet.client import ROWS_PER_REQUEST
 from rillet.client.replies import Json, Skipped
 from rillet.client.upload import LISTED_SKIPS, Tally
 from rillet.engine.export import from_file, to_file
@@ -20,6 +21,9 @@ from rillet.events.files import Chunk
 from rillet.learners.estimator import Estimator
 from rillet.learners.merging.estimators import branch, merged
 from rillet.limits import Limits
+
+RAMP_ROWS = 3 * ROWS_PER_REQUEST
+"""A young model changes too fast to be averaged, and has yet to give categories their slots."""
 
 
 @dataclass
@@ -71,7 +75,8 @@ def _pieces(jobs: list[Job], piece_bytes: int) -> Iterator[Piece]:
             if pieces := job.pieces(piece_bytes):
                 yield from pieces
             elif job is jobs[0]:
-                yield from (Piece(job.source, 0, 1, 0), Piece(job.source, 1, None, 1))
+                head = RAMP_ROWS // ROWS_PER_REQUEST
+                yield from (Piece(job.source, 0, head, 0), Piece(job.source, head, None, 1))
             else:
                 yield Piece(job.source, 0, None, 1)
 
@@ -85,8 +90,7 @@ def learn_files(
 ) -> tuple[bytes, list[Tally]]:
     """The body for the merge route, and what became of each file's rows.
 
-    Each piece starts from all that has been merged so far. The first runs alone, so that all
-    others share its scales and the slots of its categories.
+    Each piece starts from all that has been merged so far.
     """
     state = from_file(exported)
     base = open_estimator(state, state[f"{LIVE}spec"], f"{LIVE}estimator.")
@@ -95,7 +99,7 @@ def learn_files(
     def next_task() -> Learn:
         return Learn(pickle.dumps(total))
 
-    for done in workers.in_order(_pieces(jobs, piece_bytes), next_task, first_alone=True):
+    for done in workers.in_order(_pieces(jobs, piece_bytes), next_task, RAMP_ROWS):
         lesson, tally = done.result, tallies[done.piece.source.path]
         total = merged(total, done.task.base(), lesson.tip)
         tally.rows += done.rows

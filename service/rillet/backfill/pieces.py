@@ -130,13 +130,13 @@ class _Delimited(Piece):
 
 
 def _spans(start: int, lengths: Iterable[int], wanted: int) -> Iterator[tuple[int, int]]:
-    """Joins parts into spans of about the wanted length. The first is short, to end soon."""
-    stop, least = start, 1
+    """Joins parts into spans of about the wanted length. The first ones are short, to end soon."""
+    first = stop = start
     for length in lengths:
         stop += length
-        if stop - start >= least:
+        if stop - start >= min(start - first, wanted):
             yield start, stop
-            start, least = stop, wanted
+            start = stop
     if start < stop:
         yield start, stop
 

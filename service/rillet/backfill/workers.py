@@ -103,22 +103,25 @@ class Workers:
         self._stack.close()
 
     def in_order(
-        self, pieces: Iterable[Piece], next_task: Callable[[], Task[Any]], first_alone: bool = False
+        self, pieces: Iterable[Piece], next_task: Callable[[], Task[Any]], ramp_rows: int = 0
     ) -> Iterator[Done]:
         """Tasks change nothing outside themselves, so Dask can run one again at any time.
 
         A piece is handed out when the one so many places before it has been yielded, whatever
-        the timing. That bounds memory, and the same files always give the same tasks.
+        the timing. That bounds memory, and the same files always give the same tasks. With
+        `ramp_rows`, one piece runs at a time at first, and one more for each so many rows done.
         """
         running: deque[tuple[Piece, Place, Task[Any], Any]] = deque()
         # One more than there are workers, so that none waits for this process.
-        window, source, place = self.count() + 1, None, Place()
+        most = self.count() + 1
+        source, place, rows = None, Place(), 0
         for piece in pieces:
             if piece.source is not source:
                 source, place = piece.source, Place()
-            if len(running) >= (1 if first_alone else window):
-                first_alone = False
-                yield _finish(*running.popleft())
+            if len(running) >= (min(1 + rows // ramp_rows, most) if ramp_rows else most):
+                done = _finish(*running.popleft())
+                rows += done.rows
+                yield done
             task = next_task()
             future = self.client.submit(_attempt, task, piece, copy.copy(place), pure=False)
             running.append((piece, place, task, future))

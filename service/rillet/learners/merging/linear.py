@@ -1,6 +1,6 @@
 """Averages linear models, each weight by how often either side has met its input.
 
-Two copies that met an input often have both gone all the way to its best weight, and are averaged.
+Two copies that met a category often have both reached its best weight, and are averaged.
 Two that met it seldom have each gone a part of the way, and their steps add up.
 """
 
@@ -15,11 +15,13 @@ from rillet.learners.merging.fork import Fork, column_salts, mixed, unmixed
 from rillet.learners.scaling import ratio
 from rillet.learners.supervised.layer import BIAS
 from rillet.learners.supervised.linear import FIRST_NUMBER, LinearClassifier, LinearRegressor
-from rillet.learners.supervised.scaling import CENTER, INVERSE_SCALE, ROWS, SAMPLE_EVERY
+from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, ROWS
 from rillet.learners.supervised.sgd import EVENTS, MEAN_WEIGHT, Model
 
 HALFWAY_SIGHTINGS = 20
-"""About how often an input is met before its weight has gone half of the way."""
+"""About how often a category is met before its weight has gone half of the way."""
+_AT_ONCE = 1e-9
+"""The same for numbers. Their scales move, so a step from the base can be of any length."""
 _COUNTED_UP_TO = 2**24
 """A count in single precision stops here."""
 
@@ -70,9 +72,8 @@ def _add_classes(model: LinearClassifier, tip: LinearClassifier) -> None:
 
 def _better_scales(own: F64, base: F64, tip: F64) -> F64:
     """Those that have seen more since the base, unless they have seen nothing vary."""
-    own_is_better = (own[:, INVERSE_SCALE] > 0) & (
-        (own[:, ROWS] > tip[:, ROWS]) | (tip[:, INVERSE_SCALE] == 0)
-    )
+    saw_more = own[:, ROWS] > np.maximum(tip[:, ROWS], base[:, ROWS])
+    own_is_better = (own[:, INVERSE_SCALE] > 0) & (saw_more | (tip[:, INVERSE_SCALE] == 0))
     scales = np.where((own_is_better | (tip[:, ROWS] == 0))[:, None], own, tip)
     scales[:, ROWS] = np.maximum(own[:, ROWS] + tip[:, ROWS] - base[:, ROWS], scales[:, ROWS])
     return scales
@@ -88,7 +89,9 @@ def _placed(table: Any, columns: I64, count: int) -> F64:
 
 def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
     """The model's weights, as they give the same answers in the frame."""
-    count, (weights, energies, *_) = len(frame.scales), model.linear.table
+    count, (weights, energies, pending, *_) = len(frame.scales), model.linear.table
+    if len(pending):
+        weights = weights + pending
     rows = model.encoder.categories.find(keys)
     found = rows != NONE
 
@@ -101,8 +104,12 @@ def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
     scales, weights = _placed(model.encoder.scales, frame.columns, count), gathered(weights)
     slopes = weights[FIRST_NUMBER:][:count]
     shifts = (frame.scales[:, CENTER] - scales[:, CENTER]) * scales[:, INVERSE_SCALE]
-    weights[BIAS] += (shifts[:, None] * slopes).sum(axis=0)
-    slopes *= ratio(scales[:, INVERSE_SCALE], frame.scales[:, INVERSE_SCALE])[:, None]
+    reaches = ratio(scales[:, INVERSE_SCALE], frame.scales[:, INVERSE_SCALE])
+    # A line through the answers at -1 and 1 on the frame's scale. The model's own slope would not
+    # do: after a stretch where a number hardly varied, it holds only within a tiny range.
+    low, high = np.clip([shifts - reaches, shifts + reaches], -CLIP, CLIP)[:, :, None]
+    weights[BIAS] += (slopes * (high + low) / 2).sum(axis=0)
+    slopes *= (high - low) / 2
     [target], [own_target] = frame.target_scale, model.target_scale
     if target[INVERSE_SCALE]:
         weights *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
@@ -110,7 +117,7 @@ def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
 
     counts = np.zeros(len(keys))
     counts[found] = model.encoder.category_counts[rows[found]]
-    sightings = np.concatenate([model.progress[[EVENTS]], scales[:, ROWS] * SAMPLE_EVERY, counts])
+    sightings = np.concatenate([model.progress[[EVENTS]], scales[:, ROWS], counts])
     return _Side(weights @ scores, gathered(energies), sightings, scores.any(axis=0))
 
 
@@ -119,13 +126,16 @@ def _since(side: _Side, base: _Side) -> F64:
     return np.where(base.sightings >= _COUNTED_UP_TO, sightings[BIAS], sightings)
 
 
-def _blend(own: _Side, base: _Side, tip: _Side) -> _Side:
+def _blend(own: _Side, base: _Side, tip: _Side, numbers: int) -> _Side:
+    halfway = np.full(base.weights.shape, _AT_ONCE)
+    halfway[FIRST_NUMBER + numbers :] = HALFWAY_SIGHTINGS
     counts = [np.outer(_since(side, base), side.has_score) for side in (own, tip)]
     weights = base.weights.copy()
     for side, count in zip((own, tip), counts, strict=True):
-        share = (count + HALFWAY_SIGHTINGS) / (sum(counts) + HALFWAY_SIGHTINGS)
+        share = (count + halfway) / (sum(counts) + halfway)
         weights += share * (side.weights - base.weights)
-    energies, sightings = np.maximum(own.energies, tip.energies), own.sightings + _since(tip, base)
+    energies = np.where(_since(own, base) > _since(tip, base), own.energies, tip.energies)
+    sightings = own.sightings + _since(tip, base)
     return _Side(weights, energies, sightings, own.has_score | tip.has_score)
 
 
@@ -157,7 +167,7 @@ def merge(learner: Learner, fork: Fork[Any]) -> None:
     own = _side(model, frame._replace(columns=np.arange(count)), keys, np.diag(has_score))
     before = _side(base, frame, tip_keys, _score_map(learner, fork.base))
     after = _side(tip, frame, tip_keys, _score_map(learner, fork.tip))
-    _store(model, frame, _blend(own, before, after), keys, columns)
+    _store(model, frame, _blend(own, before, after, count), keys, columns)
     if events >= model.progress[EVENTS] - base.progress[EVENTS]:
         model.progress[MEAN_WEIGHT] = tip.progress[MEAN_WEIGHT]
         if isinstance(learner, LinearRegressor):
@@ -175,8 +185,10 @@ def _store(model: Model, frame: _Frame, blend: _Side, keys: U64, columns: I64) -
     rows, _ = encoder.categories.claim(keys)
     model.reserve(count, 0)
     slots = np.concatenate([np.arange(FIRST_NUMBER + count), NONE - rows])
-    model.linear.table.weights[slots] = blend.weights
-    model.linear.table.energies[slots] = blend.energies
+    table = model.linear.table
+    table.weights[slots], table.energies[slots] = blend.weights, blend.energies
+    if len(table.pending):
+        table.pending[slots] = 0
     encoder.category_columns[rows] = columns
     encoder.category_counts[rows] = blend.sightings[FIRST_NUMBER + count :]
     encoder.scales[:count], model.target_scale = frame.scales, frame.target_scale
