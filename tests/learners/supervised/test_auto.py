@@ -138,3 +138,19 @@ def test_a_wild_target_is_not_repeated_but_a_lasting_jump_is_followed(random):
     missed = errors(estimator("regressor"), events_of(np.zeros((4000, 0)), y))
     assert missed[2001:2100].mean() < 1.2
     assert np.median(missed[3002:3200]) < 2
+
+
+@pytest.mark.parametrize("classes", [np.arange(600) % 2, np.arange(600) % 3, np.arange(150) // 75])
+def test_an_arranged_order_of_classes_does_not_steer_answers(random, classes):
+    events = events_of(random.normal(3 * classes[:, None]), classes)
+    trusting, plain = estimator("classifier"), estimator("classifier", recent_labels=False)
+    for model in trusting, plain:
+        learn(model, events)
+    assert predict(trusting, events[::7]) == predict(plain, events[::7])
+
+
+def test_a_repeating_ramp_is_answered_from_its_field():
+    model = estimator("regressor")
+    learn(model, [{"x": row % 10, "y": 2 * (row % 10) + 1} for row in range(1000)])
+    answers = predict(model, [{"x": x} for x in range(10)])
+    assert [answer["value"] for answer in answers] == pytest.approx(range(1, 20, 2), abs=0.5)

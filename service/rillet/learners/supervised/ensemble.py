@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F32, F64, I32, as_int, inner_kernel, tight_kernel
+from rillet.learners.ids import NONE
 from rillet.learners.supervised.attribution import attribute, note_effects, usual_effect
 from rillet.learners.supervised.encoding import (
     Rows,
@@ -54,6 +55,8 @@ from rillet.learners.supervised.referee import (
     is_awake,
     labels_are_prompt,
     leader,
+    looks_arranged,
+    note_class,
     rank,
     typical_loss,
 )
@@ -77,6 +80,7 @@ from rillet.learners.supervised.trail import (
     best_key,
     follows_on,
     is_credible,
+    is_telling,
     note_keys,
     note_label,
     note_numbers,
@@ -187,7 +191,12 @@ def run_ensemble(
                 recent, plain_scores, key, target_scale, is_regression, moves, count, recent_work
             )
             best = leader(referee, is_regression)
-            if labels_are_prompt(referee) and follows_on(trail.columns, scales, numbers, row):
+            by_key = is_telling(trail, known, as_int(key))
+            if (
+                labels_are_prompt(referee)
+                and follows_on(trail.columns, scales, numbers, row)
+                and (is_regression or not looks_arranged(referee.order, max(width, 2), by_key))
+            ):
                 given = best
         answer, scale, spread = out.values[row], 1.0, 1.0
         scores = plain_scores if given == PLAIN_ANSWER else recent_work.scores
@@ -197,7 +206,7 @@ def run_ensemble(
             if awake:
                 values[RECENT_ANSWER] = target_scale[0, CENTER] + scale * recent_work.scores[0]
                 values[REPEAT_LAST] = trail.labels[LAST_TARGET, 0]
-                values[REPEAT_KEY] = key_target(trail, key)
+                values[REPEAT_KEY] = values[PLAIN_ANSWER] if key == NONE else key_target(trail, key)
             weigh(parts.spread.weights, plain.net.active, on, gradient)
             spread = math.exp(min(max(gradient[0], -_LOG_SPREAD_LIMIT), _LOG_SPREAD_LIMIT))
             answer[0] = values[given]
@@ -241,6 +250,8 @@ def run_ensemble(
             gradient[0] = 1 - min(ratio, _SPREAD_CLIP)
             slowly = faster(pace, _SPREAD_PACE)
             descend(parts.spread, plain.net.active, on, gradient, Miss(1.0, 1.0, 1.0), slowly)
+        else:
+            note_class(referee.order, label, events)
         follow = awake and not rows.late
         if follow:
             typical = typical_loss(referee, as_int(RECENT_ANSWER))

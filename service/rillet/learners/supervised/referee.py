@@ -13,6 +13,8 @@ PLAIN_ANSWER, RECENT_ANSWER, REPEAT_LAST, REPEAT_KEY = range(4)
 ANSWERS = 4
 # Positions in Referee.clocks.
 WAKE_AT, SLEEP_AT, RANKED, LATE_SHARE, DRIFT_EVIDENCE = range(5)
+# Positions in Referee.order.
+LAST_CLASS, CHANGES, CHANGE_SHARE = range(3)
 
 _LOSS_RATE = 0.003
 _LEAST_LOSS = 1e-4
@@ -20,6 +22,9 @@ _REGRET_CLIP = 5.0
 _REPEAT_CREDIT = 0.9
 """Repeating a target cannot overshoot after a jump, so a fitted answer must clearly beat it."""
 _WORTHWHILE = 0.97
+_LEAST_GAIN = 0.005
+"""Where the plain answer is nearly perfect, a still smaller loss is not worth the reliance."""
+_CHANGE_WINDOW, _ALWAYS_CHANGING = 100, 0.95
 _FIRST_TRIAL, _TRIAL, _REST = 3000, 1000, 9000
 _LATE_RATE, _MOSTLY_PROMPT = 0.05, 0.2
 _DRIFT_CLIP, _DRIFT_SLACK, _DRIFT_ALARM = 5.0, 2.0, 25.0
@@ -30,12 +35,14 @@ class Referee(NamedTuple):
     standings: F64
     """Each answer's recent loss, in which single large errors count for less."""
     clocks: F64
+    order: F64
+    """How the classes have followed one another."""
 
     @staticmethod
     def fresh() -> "Referee":
         clocks = np.zeros(DRIFT_EVIDENCE + 1)
         clocks[SLEEP_AT] = _FIRST_TRIAL
-        return Referee(np.zeros(ANSWERS), np.zeros(ANSWERS), clocks)
+        return Referee(np.zeros(ANSWERS), np.zeros(ANSWERS), clocks, np.zeros(CHANGE_SHARE + 1))
 
 
 @inner_kernel
@@ -55,11 +62,27 @@ def labels_are_prompt(referee: Referee) -> bool:
 
 
 @inner_kernel
+def note_class(order: F64, label: float, events: int) -> None:
+    if events > 1:
+        changed = label != order[LAST_CLASS]
+        order[CHANGES] += changed
+        order[CHANGE_SHARE] += (changed - order[CHANGE_SHARE]) / min(events - 1, _CHANGE_WINDOW)
+    order[LAST_CLASS] = label
+
+
+@inner_kernel
+def looks_arranged(order: F64, classes: int, by_key: bool) -> bool:
+    """Whether the events were sorted by class or dealt out in turn, as later ones will not be."""
+    no_class_came_back = order[CHANGES] < classes
+    return no_class_came_back or (order[CHANGE_SHARE] > _ALWAYS_CHANGING and not by_key)  # type: ignore[no-any-return]
+
+
+@inner_kernel
 def leader(referee: Referee, is_regression: bool) -> int:
     best, least = PLAIN_ANSWER, referee.standings[PLAIN_ANSWER]
     for answer in range(ANSWERS if is_regression else REPEAT_LAST):
         standing = referee.standings[answer] * (_REPEAT_CREDIT if answer >= REPEAT_LAST else 1.0)
-        if standing < least:
+        if standing + _LEAST_GAIN * (answer == RECENT_ANSWER) < least:
             best, least = answer, standing
     return best
 
@@ -67,7 +90,7 @@ def leader(referee: Referee, is_regression: bool) -> int:
 @inner_kernel
 def rank(referee: Referee, losses: F64, is_regression: bool, events: int) -> None:
     """Takes every answer's loss on one event, and stays awake while the plain one is behind."""
-    typical_losses, standings, clocks = referee
+    typical_losses, standings, clocks, _ = referee
     clocks[RANKED] += 1
     rate = max(2 / (clocks[RANKED] + 1), _LOSS_RATE)
     limit = np.inf
@@ -88,7 +111,7 @@ def rank(referee: Referee, losses: F64, is_regression: bool, events: int) -> Non
 @inner_kernel
 def close_event(referee: Referee, plain_loss: float, late: bool, events: int) -> bool:
     """Returns whether the plain loss has jumped, by Page's cumulative sum test."""
-    typical_losses, _, clocks = referee
+    typical_losses, _, clocks, _ = referee
     clocks[LATE_SHARE] += _LATE_RATE * (late - clocks[LATE_SHARE])
     excess = min(plain_loss / typical_loss(referee, as_int(PLAIN_ANSWER)), _DRIFT_CLIP)
     clocks[DRIFT_EVIDENCE] = max(clocks[DRIFT_EVIDENCE] + excess - _DRIFT_SLACK, 0.0)

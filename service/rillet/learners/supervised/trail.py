@@ -25,7 +25,7 @@ OWN_TARGET, OWN_RESIDUAL = range(2)
 
 _FAST, _SLOW = 0.25, 0.03
 _STEP_RATE = 0.01
-_MERIT_RATE = 0.003
+_MERIT_RATE, _CLEAR_MERIT = 0.003, 0.02
 _LARGEST_FADE = 0.999
 _GAP_CLIP = 20.0
 _NEW_LEVEL, _DOUBTFUL_JUMP = 100.0, 1000.0
@@ -86,6 +86,11 @@ def best_key(trail: Trail, known: Vocabulary, wide: Inputs, sizes: Sizes) -> int
         if own_merit > merit and not np.isnan(trail.keys[found, OWN_TARGET]):
             best, merit = found, own_merit
     return best
+
+
+@inner_kernel
+def is_telling(trail: Trail, known: Vocabulary, key: int) -> bool:
+    return key != NONE and trail.columns[known.columns[key], KEY_MERIT] > _CLEAR_MERIT
 
 
 @inner_kernel
