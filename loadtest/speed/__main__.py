@@ -6,7 +6,7 @@ import shutil
 
 from loadtest.speed.harness import Plan
 
-SECTIONS = ["versus", "scale", "loops", "matrix"]
+SECTIONS = ["versus", "scale", "loops", "matrix", "backfill"]
 
 
 def print_row(cells):

@@ -17,8 +17,10 @@ from uvicorn.supervisors import Multiprocess
 
 from rillet.addresses import is_loopback
 from rillet.errors import Invalid, Unavailable
+from rillet.limits import MIB
 from rillet.logs import start_logging
 from rillet.server.compile import compile_kernels
+from rillet.server.protocol import JoiningProtocol
 from rillet.server.worker import worker_app
 from rillet.settings import Settings
 from rillet.store.connection import Connection
@@ -36,6 +38,10 @@ WORKER_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
+    # glibc would hand each large request's buffers back, and then fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(8 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * MIB),
+    "MALLOC_ARENA_MAX": "2",
 }
 logger = logging.getLogger(__name__)
 
@@ -112,7 +118,7 @@ def serve(settings: Settings) -> None:
             interface="asgi3",
             workers=settings.workers,
             loop="uvloop",
-            http="httptools",
+            http=JoiningProtocol,
             ws="none",
             lifespan="on",
             log_config=None,
