@@ -172,3 +172,8 @@ def test_it_starts_processes_of_its_own(rillet, client, model, history):
 def test_it_asks_for_the_extra(rillet, history, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "rillet[backfill]" in rillet("backfill", "any", history, code=1).stderr
+
+
+def test_it_refuses_an_address_that_is_none(rillet, history):
+    refusal = rillet("backfill", "any", history, "--scheduler", "nonsense://x", code=3)
+    assert "unknown address scheme" in refusal.stderr

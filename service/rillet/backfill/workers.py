@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import dask
 import distributed
+from distributed.comm import get_address_host_port
 
 from rillet.backfill.pieces import Piece, Place
-from rillet.errors import RilletError, Unavailable
+from rillet.errors import Invalid, RilletError, Unavailable
 from rillet.events.files import Chunk
 
 Result = TypeVar("Result")
@@ -65,6 +66,12 @@ class Workers:
     """Processes of its own, or the workers of a scheduler. They start when first needed."""
 
     def __init__(self, scheduler: str | None, processes: int | None) -> None:
+        if scheduler:
+            # Dask's client hangs on its way out after an address that it cannot read.
+            try:
+                get_address_host_port(scheduler)  # type: ignore[no-untyped-call]
+            except ValueError as error:
+                raise Invalid(f"the scheduler's address cannot be read: {error}") from None
         self._scheduler, self._processes = scheduler, processes
         self._stack = ExitStack()
         self._client: Any = None
@@ -87,7 +94,7 @@ class Workers:
         try:
             client = self._stack.enter_context(distributed.Client(cluster, set_as_default=False))
             client.wait_for_workers(1, WORKER_WAIT_S)
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise Unavailable(f"there are no Dask workers at {self._scheduler}: {error}") from None
         return client
 
