@@ -50,8 +50,18 @@ class _Workers(Multiprocess):
     url = ""
     started = False
 
+    def _close_workers_ends(self) -> None:
+        """While they are open here, a worker that dies in a health check counts as merely slow."""
+        for process in self.processes:
+            process.child_conn.close()
+
+    def keep_subprocess_alive(self) -> None:
+        super().keep_subprocess_alive()
+        self._close_workers_ends()
+
     def init_processes(self) -> None:
         super().init_processes()
+        self._close_workers_ends()
         self.started = all(p.wait_until_ready(HUNG_AFTER_S) for p in self.processes)
         if self.started:
             print(f"Rillet is listening on {self.url}", flush=True)
