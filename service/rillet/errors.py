@@ -71,6 +71,8 @@ class Damaged(Unavailable):
     """Stored state that this build cannot open. It is left as it is."""
 
 
+_BY_STATUS = {error.status: error for error in RilletError.__subclasses__()}
+
+
 def error_for(status: int) -> type[RilletError]:
-    matches = (error for error in RilletError.__subclasses__() if error.status == status)
-    return next(matches, RilletError)
+    return _BY_STATUS.get(status, RilletError)

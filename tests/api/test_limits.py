@@ -108,10 +108,18 @@ def test_a_reply_that_would_be_too_large_is_refused(capped):
 
 def test_a_slow_client_holds_up_only_large_bodies(limited):
     large = b"[" + b" " * 500_000 + b"]"
-    with limited.api() as api:
+
+    def is_held_up():
+        # If the two bodies race, the slow one can be the one that is refused.
         with start_body(limited, 999_000, b" " * 900_000):
-            eventually(lambda: api.post(f"{MODEL}/events", content=large).status_code == 429)
+            for _ in range(5):
+                ok(api.post(f"{MODEL}/predict", json={"price": 1}))
+            refused = api.post(f"{MODEL}/events", content=large).status_code == 429
             ok(api.post(f"{MODEL}/predict", json={"price": 1}))
+            return refused
+
+    with limited.api() as api:
+        eventually(is_held_up)
         eventually(lambda: api.post(f"{MODEL}/events", content=large).status_code == 200)
 
 

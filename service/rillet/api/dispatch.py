@@ -1,6 +1,5 @@
 """The front of every request: the guard, then a hot route or FastAPI, then the counters."""
 
-import functools
 import re
 import time
 from urllib.parse import unquote
@@ -20,7 +19,6 @@ from rillet.errors import RilletError
 _MODEL_ROUTE = re.compile(rb"/v1/models/([^/]+)/([a-z]+)")
 
 
-@functools.lru_cache(4096)
 def _hot_route(method: str, path: bytes) -> tuple[HotRoute | None, str]:
     match = _MODEL_ROUTE.fullmatch(path)
     if match is None:

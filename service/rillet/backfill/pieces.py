@@ -15,7 +15,7 @@ from rillet.errors import Malformed
 from rillet.events.body import ReadOptions
 from rillet.events.delimited import Splitter, whole_rows
 from rillet.events.dialect import Dialect
-from rillet.events.files import Chunk, _cuts, _encode, read_file
+from rillet.events.files import Chunk, cuts, encode_rows, read_file
 from rillet.events.formats import JSON_LINES
 from rillet.events.headers import HEAD_BYTES, Header, find_header
 
@@ -73,8 +73,8 @@ class Piece:
         params = {"on_error": "skip"} if self.source.options.skip_errors else {}
         try:
             for rows in parts:
-                for start, stop in _cuts(rows, ROWS_PER_REQUEST):
-                    body = _encode(rows[start:stop])
+                for start, stop in cuts(rows, ROWS_PER_REQUEST):
+                    body = encode_rows(rows[start:stop])
                     yield Chunk(*body, params, stop - start, place.rows, self.progress)
                     place.rows += stop - start
         except pa.ArrowException as error:

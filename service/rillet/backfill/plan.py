@@ -5,15 +5,13 @@ repeats the other's rows. Its mark is a digest of its bytes, since no process se
 """
 
 from collections.abc import Iterator
-from itertools import count
 from typing import NamedTuple
 
 import xxhash
 
 from rillet.backfill.pieces import Piece, Source, split
 from rillet.client.clients import Client
-from rillet.client.files import rows_of
-from rillet.client.fingerprint import Fingerprint
+from rillet.client.upload import upload_names
 from rillet.events.files import Chunk
 
 _MERGED = "merged"
@@ -54,13 +52,11 @@ class Planner:
         if first is None or digest in self._digests:
             return None
         self._digests.add(digest)
-        head = Fingerprint(source.verbatim)
-        head.add(rows_of(first)[:1])
+        names = upload_names(first, source.verbatim)
         # `split` needs no more than the first line, and a backfill can have many files.
         first = first._replace(data=first.data.partition(b"\n")[0])
         marks = []
-        for number in count():
-            upload = f"{head.mark()}:{number}"
+        for upload in names:
             if mark := self._client.upload(self._name, upload)["mark"]:
                 marks.append(mark)
             elif upload not in self._uploads:

@@ -46,17 +46,23 @@ class FileChanged(Conflict):
         self.rows = rows
 
 
+def upload_names(first: Chunk | None, verbatim: frozenset[str]) -> Iterator[str]:
+    """For each time that a file which starts with this chunk is sent."""
+    head = Fingerprint(verbatim)
+    if first:
+        head.add(rows_of(first)[:1])
+    return (f"{head.mark()}:{number}" for number in count())
+
+
 class _Reading:
     """One pass over the file, with the digest of the rows that it has passed."""
 
     def __init__(self, file: File, verbatim: frozenset[str]) -> None:
         self.fingerprint = Fingerprint(verbatim)
         self._chunks = file.chunks(verbatim)
-        head = Fingerprint(verbatim)
         if first := next(self._chunks, None):
-            head.add(rows_of(first)[:1])
             self._chunks = chain([first], self._chunks)
-        self.first_row_mark = head.mark()
+        self.upload_names = upload_names(first, verbatim)
 
     def skip_to(self, row: int) -> None:
         while (wanted := row - self.fingerprint.rows) > 0 and (chunk := next(self._chunks, None)):
@@ -83,8 +89,7 @@ def _find_start(client: Client, name: str, file: File, again: bool, skip_rows: i
     verbatim = verbatim_fields(client.model(name)["spec"])
     reading = _Reading(file, verbatim)
     earlier: dict[str, Upload] = {}
-    for number in count():
-        unused = f"{reading.first_row_mark}:{number}"
+    for unused in reading.upload_names:
         if not (cursor := client.upload(name, unused))["rows"]:
             break
         earlier[unused] = cursor

@@ -70,25 +70,25 @@ def read_file(
         try:
             for rows in source.read(options, verbatim):
                 progress = source.progress()
-                for start, stop in _cuts(rows, rows_per_chunk):
+                for start, stop in cuts(rows, rows_per_chunk):
                     start = max(start, skip_rows - done)
                     if start < stop:
                         gain = ((progress or 0) - progress_before) * stop / len(rows)
                         share = None if progress is None else min(progress_before + gain, 1.0)
-                        body = _encode(rows[start:stop])
+                        body = encode_rows(rows[start:stop])
                         yield Chunk(*body, params, stop - start, done + start, share)
                 done, progress_before = done + len(rows), progress or 0.0
         except (pa.ArrowException, gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise Malformed(f"the file cannot be read after row {done}: {error}") from None
 
 
-def _cuts(rows: _Rows, rows_per_chunk: int) -> Iterable[tuple[int, int]]:
+def cuts(rows: _Rows, rows_per_chunk: int) -> Iterable[tuple[int, int]]:
     size = sum(map(len, rows)) if isinstance(rows, list) else rows.nbytes
     step = max(1, min(rows_per_chunk, len(rows) * _CHUNK_BYTES // max(size, 1)))
     return pairwise([*range(0, len(rows), step), len(rows)])
 
 
-def _encode(rows: _Rows) -> tuple[bytes, str]:
+def encode_rows(rows: _Rows) -> tuple[bytes, str]:
     if isinstance(rows, list):
         return b"\n".join(rows), JSON_LINES
     sink = pa.BufferOutputStream()

@@ -10,7 +10,7 @@ from rillet.limits import MIB
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
-_MAX_KEY_BYTES = 4 * MIB
+_MAX_KEY_BYTES = MIB
 """An entry grows with its key, so this bounds memory where a count of entries would not."""
 
 
@@ -24,11 +24,11 @@ def memoized(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments],
         nonlocal key_bytes
         result = results.get(arguments)
         if result is None:
-            result = results[arguments] = function(*arguments)
-            key_bytes += _size(arguments)
             if key_bytes > _MAX_KEY_BYTES:
                 results.clear()
                 key_bytes = 0
+            result = results[arguments] = function(*arguments)
+            key_bytes += _size(arguments)
         return result
 
     return look_up
