@@ -32,8 +32,10 @@ $(BIN)/pip:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Rillet and its libraries into .venv"
 	@$(INSTALL) .
+	@$(BIN)/python -m compileall -q service
 	@touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[$*]'
+	@$(BIN)/python -m compileall -q service loadtest
 	@touch $@

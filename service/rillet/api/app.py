@@ -56,8 +56,6 @@ async def _as_problem(request: Request, error: Exception) -> Response:
         response = problem(RilletError(detail), error.status_code).response()
         response.headers.update(error.headers or {})
         return response
-    if not isinstance(error, RilletError):
-        error = RilletError("the request met a fault in the service")
     return problem(error).response()
 
 

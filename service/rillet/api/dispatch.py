@@ -9,21 +9,35 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rillet.api.bodies import Allowance, Inbox
 from rillet.api.call import Call
 from rillet.api.counters import OTHER, Counters
-from rillet.api.guard import Guard, require
+from rillet.api.guard import Guard, Headers, require
 from rillet.api.hot import HOT_ROUTES, HotRoute
 from rillet.api.replies import Reply, problem
 from rillet.engine.engine import Engine
 from rillet.engine.follower import log_failure
 from rillet.errors import RilletError
 
-_MODEL_ROUTE = re.compile(rb"/v1/models/([^/]+)/([a-z]+)")
+HotTarget = tuple[HotRoute, str]
+"""A route and the name of its model."""
+_MODEL_ROUTE = re.compile(r"/v1/models/([!-.0-~]+)/([a-z]+)")
 
 
-def _hot_route(method: str, path: bytes) -> tuple[HotRoute | None, str]:
-    match = _MODEL_ROUTE.fullmatch(path)
-    if match is None:
-        return None, ""
-    return HOT_ROUTES.get((method, match[2].decode())), unquote(match[1].decode("latin-1"))
+def hot_target(method: str, path: bytes) -> HotTarget | None:
+    match = _MODEL_ROUTE.fullmatch(path.decode("latin-1"))
+    route = match and HOT_ROUTES.get((method, match[2]))
+    return (route, unquote(match[1])) if match and route else None
+
+
+def _failure(error: Exception, model: str = "") -> Reply:
+    if not isinstance(error, RilletError):
+        log_failure("A request failed", model, error)
+    return problem(error)
+
+
+async def _send(reply: Reply, send: Send) -> None:
+    status, headers, body = reply
+    headers.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
 
 
 class Dispatcher:
@@ -33,47 +47,51 @@ class Dispatcher:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._others(scope, receive, send)
+            await self._others(scope, receive, send)
+        elif target := hot_target(scope["method"], scope["raw_path"]):
+            request = scope["raw_path"], scope["query_string"], dict(scope["headers"])
+            await _send(await self.answer(target, *request, receive), send)
+        else:
+            await self._pass_on(scope, receive, send)
+
+    async def answer(
+        self, target: HotTarget, path: bytes, query: bytes, headers: Headers, receive: Receive
+    ) -> Reply:
         started = time.perf_counter()
-        headers, path = dict(scope["headers"]), scope["raw_path"]
-        route, name = _hot_route(scope["method"], path)
+        route, name = target
         inbox = Inbox(self._allowance, headers, receive)
-        reply: Reply | None
         try:
             role = self._guard.role(path, headers)
-            call = Call(self._engine, role, headers, scope["query_string"], inbox)
-            if route is None:
-                return await self._pass_on(call, scope, receive, send, started)
             require(route.role, role)
-            reply = await route.handler(call, name)
-        except RilletError as error:
-            reply = problem(error)
+            reply = await route.handler(Call(self._engine, role, headers, query, inbox), name)
         except Exception as error:
-            log_failure("A request failed", name, error)
-            reply = problem(RilletError("the request met a fault in the service"))
+            reply = _failure(error, name)
         finally:
             inbox.release()
-        if "status" not in scope:
-            status, reply_headers, body = reply
-            reply_headers.append((b"content-length", b"%d" % len(body)))
-            await send({"type": "http.response.start", "status": status, "headers": reply_headers})
-            await send({"type": "http.response.body", "body": body})
-            label = route.handler.__name__ if route else _route_name(scope)
-            self._counters.count(label, status, time.perf_counter() - started)
+        self._counters.count(route.handler.__name__, reply.status, time.perf_counter() - started)
+        return reply
 
-    async def _pass_on(
-        self, call: Call, scope: Scope, receive: Receive, send: Send, started: float
-    ) -> None:
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, has_replied = time.perf_counter(), False
+
         async def counting(message: Message) -> None:
+            nonlocal has_replied
             if message["type"] == "http.response.start":
-                scope["status"] = status = message["status"]
-                self._counters.count(_route_name(scope), status, time.perf_counter() - started)
+                has_replied, route = True, getattr(scope.get("route"), "name", OTHER)
+                self._counters.count(route, message["status"], time.perf_counter() - started)
             await send(message)
 
-        # Routing on the undecoded path keeps a slash within a name or id from splitting it.
-        scope["path"], scope["call"] = scope["raw_path"].decode("latin-1"), call
-        await self._others(scope, receive, counting)
-
-
-def _route_name(scope: Scope) -> str:
-    return getattr(scope.get("route"), "name", OTHER)
+        headers, path = dict(scope["headers"]), scope["raw_path"]
+        inbox = Inbox(self._allowance, headers, receive)
+        try:
+            role = self._guard.role(path, headers)
+            scope["call"] = Call(self._engine, role, headers, scope["query_string"], inbox)
+            # Routing on the undecoded path keeps a slash within a name or id from splitting it.
+            scope["path"] = path.decode("latin-1")
+            await self._others(scope, receive, counting)
+        except Exception as error:
+            reply = _failure(error)
+            if not has_replied:
+                await _send(reply, counting)
+        finally:
+            inbox.release()

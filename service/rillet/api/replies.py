@@ -30,7 +30,9 @@ def json_reply(content: Any, stale: bool = False, status: int = 200) -> Reply:
     return Reply(status, [_JSON, _STALE] if stale else [_JSON], encode(content))
 
 
-def problem(error: RilletError, status: int | None = None) -> Reply:
+def problem(error: Exception, status: int | None = None) -> Reply:
+    if not isinstance(error, RilletError):
+        error = RilletError("the request met a fault in the service")
     status = status or error.status
     headers = [(b"content-type", PROBLEM_TYPE.encode())]
     if isinstance(error, Overloaded | Unavailable):

@@ -40,12 +40,12 @@ class Reader:
         if len(self._queue) >= self._context.limits.max_queued_requests:
             raise Overloaded(f"{len(self._queue)} reads are already waiting for this model")
 
-    async def submit(self, request: Request) -> Any:
+    def submit(self, request: Request) -> asyncio.Future[Any]:
         self._queue.append(request)
         if not self._reading:
             self._reading = True
             self._context.spawn(self._read_all())
-        return await request.future
+        return request.future
 
     async def _read_all(self) -> None:
         try:

@@ -1,7 +1,7 @@
 """One worker's copy of one incarnation of a model."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from rillet.engine.apply import Outcome
 from rillet.engine.commands import Command
 from rillet.engine.context import Context
 from rillet.engine.follower import Follower
-from rillet.engine.model import Model
+from rillet.engine.model import Model, Predictions
 from rillet.engine.reader import EXPLAIN, Look, Reader
 from rillet.engine.request import GROUPED_UP_TO_BYTES, Request, claim_for
 from rillet.engine.schemas import PREDICT, Schemas
@@ -71,13 +71,11 @@ class Replica:
         if request.batch.size > most:
             raise TooLarge(f"this model answers for at most {most:,} events in one request")
 
-    async def write(self, request: Request) -> Outcome:
-        outcome: Outcome = await self._submit(self._writer, request.op, request)
-        return outcome
+    def write(self, request: Request) -> Coroutine[Any, Any, Outcome]:
+        return self._submit(self._writer, request.op, request)
 
-    async def predict(self, request: Request) -> tuple[list[Json | None], bool]:
-        answer: tuple[list[Json | None], bool] = await self._submit(self._reader, PREDICT, request)
-        return answer
+    def predict(self, request: Request) -> Coroutine[Any, Any, tuple[Predictions, bool]]:
+        return self._submit(self._reader, PREDICT, request)
 
     async def look(self, at: Callable[[Model], Value], slow: bool = False) -> tuple[Value, bool]:
         """What `at` finds in the current model, and whether Redis was out of reach."""

@@ -26,7 +26,7 @@ class Writer:
         self._queue: deque[Request] = deque()
         self._committing = False
         self._settling: deque[asyncio.Task[None]] = deque()
-        self._backlog = 0.0
+        self._backlog = 0
         self._ticket = Ticket(secrets.token_hex(8), 0)
         self._marked_until = 0.0
 
@@ -37,19 +37,19 @@ class Writer:
         if self._backlog and self._follower.pace.estimate_s(self._backlog) > limits.max_backlog_s:
             raise Overloaded(f"the model is more than {limits.max_backlog_s:g} s behind")
 
-    async def submit(self, request: Request) -> Any:
+    def submit(self, request: Request) -> asyncio.Future[Any]:
         self._queue.append(request)
         if not self._committing:
             self._committing = True
             self._context.spawn(self._commit_all())
-        if request.batch is None:
-            return await request.future
-        work = workload(request.batch)
-        self._backlog += work
-        try:
-            return await request.future
-        finally:
-            self._backlog -= work
+        if request.batch:
+            work = workload(request.batch)
+            self._backlog += work
+            request.future.add_done_callback(lambda _: self._work_off(work))
+        return request.future
+
+    def _work_off(self, work: int) -> None:
+        self._backlog -= work
 
     async def _commit_all(self) -> None:
         try:

@@ -14,6 +14,8 @@ import xxhash
 from rillet.cache import KERNEL_CACHE
 
 MAX_COMPILERS = 4
+SLOWEST_KINDS = "classifier", "recommender", "anomaly", "clusterer"
+"""They go first, and the other kinds then find most of their kernels in the cache."""
 logger = logging.getLogger(__name__)
 
 
@@ -44,7 +46,8 @@ def compile_kernels() -> None:
     logger.info("Compiling the learners for this machine. This is done once and takes a minute")
     compilers = min(os.cpu_count() or 1, MAX_COMPILERS)
     with ProcessPoolExecutor(compilers, multiprocessing.get_context("spawn")) as pool:
-        jobs = as_completed([pool.submit(_compile, kind) for kind in ALGORITHMS])
+        kinds = dict.fromkeys([*SLOWEST_KINDS, *ALGORITHMS])
+        jobs = as_completed([pool.submit(_compile, kind) for kind in kinds])
         for done, job in enumerate(jobs, 1):
             logger.info("Compiled %s (%d of %d)", job.result(), done, len(ALGORITHMS))
     marker.touch()

@@ -20,7 +20,6 @@ from rillet.errors import Invalid, Unavailable
 from rillet.limits import MIB
 from rillet.logs import start_logging
 from rillet.server.compile import compile_kernels
-from rillet.server.protocol import JoiningProtocol
 from rillet.server.worker import worker_app
 from rillet.settings import Settings
 from rillet.store.connection import Connection
@@ -128,7 +127,7 @@ def serve(settings: Settings) -> None:
             interface="asgi3",
             workers=settings.workers,
             loop="uvloop",
-            http=JoiningProtocol,
+            http="rillet.api.protocol:HotProtocol",
             ws="none",
             lifespan="on",
             log_config=None,
