@@ -5,7 +5,6 @@ decoding, logging and learning the event. Any request that is out of the ordinar
 """
 
 import asyncio
-from typing import Any, cast
 
 from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -34,6 +33,7 @@ class _Exchange:
 
 
 class HotProtocol(HttpToolsProtocol):
+    app: Dispatcher
     _reading: _Exchange | None = None
 
     def on_message_begin(self) -> None:
@@ -58,7 +58,7 @@ class HotProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._reading = exchange = self._exchange()
         if exchange:
-            self.cycle = cast(Any, exchange)
+            self.cycle = exchange  # type: ignore[assignment]
             return
         url, headers, expects = self.url, self.headers, self.expect_100_continue
         super().on_message_begin()
@@ -79,7 +79,7 @@ class HotProtocol(HttpToolsProtocol):
             super().on_message_complete()
 
     async def _answer(self, exchange: _Exchange) -> None:
-        status, headers, body = await cast(Dispatcher, self.app).answer(
+        status, headers, body = await self.app.answer(
             exchange.target, exchange.path, exchange.query, exchange.headers, exchange.receive
         )
         # The task and the exchange hold each other, which would leave them to the collector.

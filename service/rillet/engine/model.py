@@ -21,7 +21,7 @@ from rillet.learners.spec import Spec
 from rillet.learners.state import State, Stateful
 from rillet.learners.supervised.spec import SupervisedSpec
 
-SLICE_ROWS = 8192
+SLICE_ROWS = 16_384
 """Large batches are worked through in slices, which bounds temporary arrays and GIL holds."""
 SCRUB_AFTER_S = 600.0
 """How long a forgotten user or key stays in snapshots, so that deletions share a rewrite."""

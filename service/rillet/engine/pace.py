@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from rillet.events.batch import Batch
 
-INLINE_UP_TO_S = 0.005
+INLINE_UP_TO_S = 0.0015
+"""Longer kernels gain more from running beside the event loop than the hand-over costs."""
 CALL_OVERHEAD_S = 0.0003
 """Not charged to the rows, or single events would make every row look costly."""
 VALUES_PER_ROW = 20

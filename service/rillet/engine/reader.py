@@ -11,7 +11,7 @@ from rillet.engine.context import Context
 from rillet.engine.follower import Follower
 from rillet.engine.model import Model
 from rillet.engine.pace import Pace, workload
-from rillet.engine.request import Request, decode_together, decoding_groups, take_group
+from rillet.engine.request import Request, decode_together, decoding_groups, let_fill, take_group
 from rillet.engine.schemas import PREDICT, Schemas
 from rillet.errors import Overloaded, Unavailable
 
@@ -50,6 +50,7 @@ class Reader:
     async def _read_all(self) -> None:
         try:
             while self._queue:
+                await let_fill(self._queue)
                 async with self._follower.lock:
                     waiting, self._queue = self._queue, deque()
                     everyone = [*waiting]

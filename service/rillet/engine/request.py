@@ -21,6 +21,9 @@ GROUPED_UP_TO_BYTES = 8 * 1024
 """Bodies this small are decoded together, which shares the fixed cost."""
 INLINE_UP_TO_BYTES = 512 * 1024
 GROUP_ROWS = 8192
+FULL_GROUP = 128
+TURNS_TO_ARRIVE = 4
+"""Of the event loop, from settling one group to queueing its clients' next requests."""
 _keys = random.Random()
 
 
@@ -96,6 +99,15 @@ def decoding_groups(requests: Sequence[Request]) -> list[list[Request]]:
     for request in requests:
         groups.setdefault(request.op if request.body else id(request), []).append(request)
     return list(groups.values())
+
+
+async def let_fill(queue: deque[Request]) -> None:
+    """Lets in the requests that have already reached the worker, which then share fixed costs."""
+    size = 0
+    while size < len(queue) < FULL_GROUP:
+        size = len(queue)
+        for _ in range(TURNS_TO_ARRIVE):
+            await asyncio.sleep(0)
 
 
 def take_group(queue: deque[Request]) -> list[Request]:

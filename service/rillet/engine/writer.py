@@ -10,7 +10,7 @@ from rillet.engine.context import Context
 from rillet.engine.entry import Entry, Part, encode_entry
 from rillet.engine.follower import Follower, OwnEntry, log_failure
 from rillet.engine.pace import workload
-from rillet.engine.request import Request, decode_together, decoding_groups, take_group
+from rillet.engine.request import Request, decode_together, decoding_groups, let_fill, take_group
 from rillet.engine.schemas import Schemas
 from rillet.errors import Overloaded, Unavailable
 from rillet.store.connection import Unreachable
@@ -57,6 +57,7 @@ class Writer:
                 # Applying one entry overlaps with appending the next, but no further.
                 if len(self._settling) == APPENDS_IN_FLIGHT:
                     await self._settling.popleft()
+                await let_fill(self._queue)
                 requests = take_group(self._queue)
                 try:
                     await self._commit(requests)
