@@ -69,7 +69,7 @@ class Workers:
         if scheduler:
             # Dask's client hangs on its way out after an address that it cannot read.
             try:
-                get_address_host_port(scheduler)  # type: ignore[no-untyped-call]
+                get_address_host_port(scheduler)
             except ValueError as error:
                 raise Invalid(f"the scheduler's address cannot be read: {error}") from None
         self._scheduler, self._processes = scheduler, processes

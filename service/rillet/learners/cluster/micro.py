@@ -111,10 +111,8 @@ class MicroClusterer(Clusterer[MicroSpec]):
         self._make_room()
         self.micro.labels[self.solved_size :] = NOT_READY
         own = self._in_use(len(other.squares))
-        weights, held, totals, labels = map(np.concatenate, zip(own[:4], other[:4], strict=True))
-        sums = self._compacted(
-            Sums(weights, held, totals, labels, own.squares + other.squares), fields
-        )
+        by_cluster = map(np.concatenate, zip(own[:-1], other[:-1], strict=True))
+        sums = self._compacted(Sums._make([*by_cluster, own.squares + other.squares]), fields)
         self._store(sums)
         self.solved_size = len(sums.weights)
         self.progress.counts[EVENTS] += events

@@ -101,24 +101,24 @@ def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
         categories[found] = by_slot[NONE - rows[found]]
         return np.concatenate([by_slot[[BIAS]], numbers, categories])
 
-    scales, weights = _placed(model.encoder.scales, frame.columns, count), gathered(weights)
-    slopes = weights[FIRST_NUMBER:][:count]
+    scales, placed = _placed(model.encoder.scales, frame.columns, count), gathered(weights)
+    slopes = placed[FIRST_NUMBER:][:count]
     shifts = (frame.scales[:, CENTER] - scales[:, CENTER]) * scales[:, INVERSE_SCALE]
     reaches = ratio(scales[:, INVERSE_SCALE], frame.scales[:, INVERSE_SCALE])
     # A line through the answers at -1 and 1 on the frame's scale. The model's own slope would not
     # do: after a stretch where a number hardly varied, it holds only within a tiny range.
     low, high = np.clip([shifts - reaches, shifts + reaches], -CLIP, CLIP)[:, :, None]
-    weights[BIAS] += (slopes * (high + low) / 2).sum(axis=0)
+    placed[BIAS] += (slopes * (high + low) / 2).sum(axis=0)
     slopes *= (high - low) / 2
     [target], [own_target] = frame.target_scale, model.target_scale
     if target[INVERSE_SCALE]:
-        weights *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
-        weights[BIAS] += (own_target[CENTER] - target[CENTER]) * target[INVERSE_SCALE]
+        placed *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
+        placed[BIAS] += (own_target[CENTER] - target[CENTER]) * target[INVERSE_SCALE]
 
     counts = np.zeros(len(keys))
     counts[found] = model.encoder.category_counts[rows[found]]
     sightings = np.concatenate([model.progress[[EVENTS]], scales[:, ROWS], counts])
-    return _Side(weights @ scores, gathered(energies), sightings, scores.any(axis=0))
+    return _Side(placed @ scores, gathered(energies), sightings, np.asarray(scores.any(axis=0)))
 
 
 def _since(side: _Side, base: _Side) -> F64:

@@ -47,9 +47,9 @@ def _align(slots: Slots, fork: Fork[Pca] | Fork[KMeans]) -> _Move:
     # A shared slot has its number, from 1, in place of a token; it needs one that falls into it.
     shared = tip.by_column.shared_slots[columns].astype(np.uint64)
     tokens = np.where(tokens <= shared, tokens + 2 * shared - np.uint64(1), tokens)
-    columns = fork.columns[columns].astype(np.int32)
-    numbers = Sparse(starts_of(is_number), columns[is_number], origins[is_number])
-    categories = Sparse(starts_of(~is_number), columns[~is_number], tokens[~is_number])
+    moved = fork.columns[columns].astype(np.int32)
+    numbers = Sparse(starts_of(is_number), moved[is_number], origins[is_number])
+    categories = Sparse(starts_of(~is_number), moved[~is_number], tokens[~is_number])
     events = Batch(size, fork.fields, numbers, categories)
 
     slots.learn(events.slice(0, 0))

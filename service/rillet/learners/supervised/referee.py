@@ -74,7 +74,7 @@ def note_class(order: F64, label: float, events: int) -> None:
 def looks_arranged(order: F64, classes: int, by_key: bool) -> bool:
     """Whether the events were sorted by class or dealt out in turn, as later ones will not be."""
     no_class_came_back = order[CHANGES] < classes
-    return no_class_came_back or (order[CHANGE_SHARE] > _ALWAYS_CHANGING and not by_key)  # type: ignore[no-any-return]
+    return no_class_came_back or (order[CHANGE_SHARE] > _ALWAYS_CHANGING and not by_key)
 
 
 @inner_kernel
