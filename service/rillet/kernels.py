@@ -45,9 +45,9 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def _cached(function: Function, nogil: bool = True, **options: Any) -> Function:
     numba.config.CACHE_DIR = str(KERNEL_CACHE / _source_digest(function.__module__))
-    return _compile(function, cache=True, nogil=True, **options)
+    return _compile(function, cache=True, nogil=nogil, **options)
 
 
 def _part(function: Function, **options: Any) -> Function:
@@ -63,6 +63,11 @@ def kernel(function: Function) -> Function:
 def tight_kernel(function: Function) -> Function:
     """A kernel that neither creates nor returns arrays, and so skips reference counting."""
     return _cached(function, _nrt=False)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A tight kernel that keeps the GIL, as it takes less time than getting it back would."""
+    return _cached(function, nogil=False, _nrt=False)
 
 
 def summing_kernel(function: Function) -> Function:

@@ -20,7 +20,8 @@ from rillet.limits import Limits
 GROUPED_UP_TO_BYTES = 8 * 1024
 """Bodies this small are decoded together, which shares the fixed cost."""
 INLINE_UP_TO_BYTES = 512 * 1024
-GROUP_ROWS = 8192
+GROUP_ROWS = 2000
+"""Larger requests are better apart: one is then parsed while another is learned."""
 FULL_GROUP = 128
 TURNS_TO_ARRIVE = 4
 """Of the event loop, from settling one group to queueing its clients' next requests."""
@@ -104,7 +105,7 @@ def decoding_groups(requests: Sequence[Request]) -> list[list[Request]]:
 async def let_fill(queue: deque[Request]) -> None:
     """Lets in the requests that have already reached the worker, which then share fixed costs."""
     size = 0
-    while size < len(queue) < FULL_GROUP:
+    while size < len(queue) < FULL_GROUP and not queue[0].batch:
         size = len(queue)
         for _ in range(TURNS_TO_ARRIVE):
             await asyncio.sleep(0)

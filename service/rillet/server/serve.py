@@ -41,6 +41,8 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 * MIB),
     "MALLOC_TRIM_THRESHOLD_": str(64 * MIB),
     "MALLOC_ARENA_MAX": "2",
+    # Large tables are read at random, which costs much less on huge pages.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import Any
 from rillet.logs import start_logging
 from rillet.settings import Settings
 
-GIL_TURN_S = 0.0002
-"""How long a thread of pure Python, such as River's, can keep the event loop waiting."""
+GIL_TURN_S = 0.00005
+"""How long the event loop and a thread that is learning can keep each other waiting."""
 YOUNG_OBJECTS = 50_000
 """Requests make few cycles, so collecting seldom saves time and costs little memory."""
 

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
@@ -21,8 +21,10 @@ from redis import Redis, RedisError
 from rillet.errors import Conflict, Unavailable
 from rillet.limits import MIB
 from rillet.store.binary import find_server
+from rillet.store.old_files import OldFiles
 
 SOCKET = "redis.sock"
+AOF_FOLDER = "appendonlydir"
 MAX_SOCKET_PATH_BYTES = 100
 REWRITE_EVERY_S = 300.0
 """Trimmed events stay in the append-only file until it is rewritten."""
@@ -67,7 +69,7 @@ def _clear_crash_debris(folder: Path) -> None:
         unfinished.unlink()
     # A power cut can leave zeros for a write that was never acknowledged. Redis drops a command
     # that is cut short, but refuses to start on these.
-    for path in folder.glob("appendonlydir/*.incr.aof"):
+    for path in folder.glob(f"{AOF_FOLDER}/*.incr.aof"):
         with path.open("r+b") as file:
             while end := file.seek(0, os.SEEK_END):
                 start = file.seek(max(end - MIB, 0))
@@ -133,9 +135,14 @@ class _Supervisor(threading.Thread):
             time.sleep(POLL_S)
 
     def run(self) -> None:
+        with closing(OldFiles(self.folder / AOF_FOLDER)) as old_files:
+            self._supervise(old_files)
+
+    def _supervise(self, old_files: OldFiles) -> None:
         server = self._spawn()
         rewrite_at = time.monotonic() + REWRITE_EVERY_S
         while not self.stopping.wait(RESTART_PAUSE_S):
+            old_files.tend()
             if server.poll() is not None:
                 self.exits += 1
                 logger.error("Redis exited with %s: %s", server.returncode, self.last_words())

@@ -8,7 +8,7 @@ import numpy as np
 from rillet.engine.metrics.scorer import Scorer, known
 from rillet.engine.metrics.tally import LARGEST, Measures, Span
 from rillet.events.batch import Batch
-from rillet.kernels import F64, tight_kernel
+from rillet.kernels import F64, brief_kernel
 from rillet.learners.base import Outputs
 
 ERRORS = ("error", "mean_error", "last_error")
@@ -18,7 +18,7 @@ LOSS, BASELINE, HIT, BASELINE_HIT, ERROR, MEAN_ERROR = range(6)
 """The first of a recommender's columns."""
 
 
-@tight_kernel
+@brief_kernel
 def _errors(values: F64, truths: F64, late: bool, naive: F64, norms: F64, errors: F64) -> None:
     """The absolute errors of the model, of the mean so far, and of the last value."""
     for row in range(len(truths)):
@@ -42,7 +42,7 @@ def _errors(values: F64, truths: F64, late: bool, naive: F64, norms: F64, errors
             naive[LAST] = truth
 
 
-@tight_kernel
+@brief_kernel
 def _cover(lows: F64, highs: F64, truths: F64, covered: F64) -> None:
     for row in range(len(truths)):
         covered[row] = lows[row] <= truths[row] <= highs[row]
@@ -102,7 +102,7 @@ class ValueScorer(ErrorScorer):
         return model | {"coverage": span.means["covered"]}, baseline
 
 
-@tight_kernel
+@brief_kernel
 def _miss_or_error(hits: F64, baseline_hits: F64, ratings: F64, scores: F64) -> None:
     for row in range(len(hits)):
         rated = not np.isnan(ratings[row])

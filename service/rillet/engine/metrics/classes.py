@@ -7,7 +7,7 @@ import numpy as np
 from rillet.engine.metrics.scorer import Scorer, known
 from rillet.engine.metrics.tally import RECENT_EVENTS, Measures, Span
 from rillet.events.batch import Batch
-from rillet.kernels import F32, F64, I32, I64, Array, tight_kernel
+from rillet.kernels import F32, F64, I32, I64, Array, brief_kernel
 from rillet.learners.base import Outputs
 from rillet.learners.state import grown
 
@@ -24,7 +24,7 @@ MAJORITY, LAST = range(2)
 TRUTH, LABEL = range(2)
 
 
-@tight_kernel
+@brief_kernel
 def _score(probabilities: F64, labels: I64, truths: I64, scores: F64) -> int:
     """Returns how many classes these rows imply."""
     classes = 0
@@ -37,7 +37,7 @@ def _score(probabilities: F64, labels: I64, truths: I64, scores: F64) -> int:
     return classes
 
 
-@tight_kernel
+@brief_kernel
 def _guess(
     labels: I64, truths: I64, late: bool, events: int, counts: I64, guesses: I64, scores: F64
 ) -> None:
@@ -58,7 +58,7 @@ def _guess(
         guesses[LAST] = truth
 
 
-@tight_kernel
+@brief_kernel
 def _rank(
     probabilities: F64, labels: I64, truths: I64, events: int, bins: I64, pairs: I32, odds: F32
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rillet.engine.metrics.tally import SHRINK, mean_of
-from rillet.kernels import F64, I64, tight_kernel
+from rillet.kernels import F64, I64, brief_kernel
 from rillet.learners.base import Json
 from rillet.learners.state import Stateful
 
@@ -19,7 +19,7 @@ _SLOTS = MAX_WINDOW_BLOCKS + 1
 LIVE, CHALLENGER = range(2)
 
 
-@tight_kernel
+@brief_kernel
 def _add(live: F64, challenger: F64, blocks: int, sums: F64, counts: I64) -> int:
     """Sides are counted apart, since recommenders need not sample the same events."""
     for row in range(len(live)):

@@ -15,7 +15,7 @@ import numpy as np
 from rillet.events.batch import Batch
 from rillet.events.schema import derived_field, source_field
 from rillet.events.texts import mix
-from rillet.kernels import F64, I32, I64, U64, tight_kernel
+from rillet.kernels import F64, I32, I64, U64, brief_kernel
 from rillet.learners.state import Stateful, grown, roomy
 
 MAX_WATCHED_COLUMNS = 512
@@ -38,7 +38,7 @@ WATCHED, EDGES, ROWS, ENTRIES, BLOCKS, BACKOFF, HELD, SHIFTED = range(8)
 _VECTOR_INDEX = re.compile(r"\[\d+\]$")
 
 
-@tight_kernel
+@brief_kernel
 def _test_block(probes: F64, counts: I64) -> float:
     """Returns the strongest evidence of a shift so far."""
     blocks, evidence = counts[BLOCKS], 0.0
@@ -55,7 +55,7 @@ def _test_block(probes: F64, counts: I64) -> float:
     return evidence
 
 
-@tight_kernel
+@brief_kernel
 def _close_block(probes: F64, counts: I64) -> bool:
     """Returns whether the field has shifted, in which case it starts afresh."""
     needed = REFERENCE_BLOCKS << counts[BACKOFF]
@@ -80,7 +80,7 @@ def _close_block(probes: F64, counts: I64) -> bool:
     return evidence > ALARM
 
 
-@tight_kernel
+@brief_kernel
 def _take_numbers(
     first: int, last: int, columns: I32, values: F64, probes: F64, counts: I64
 ) -> bool:
@@ -105,7 +105,7 @@ def _take_numbers(
     return shifted
 
 
-@tight_kernel
+@brief_kernel
 def _take_tokens(
     first: int, last: int, columns: I32, hashes: U64, probes: F64, counts: I64
 ) -> bool:
@@ -127,7 +127,7 @@ def _take_tokens(
     return shifted
 
 
-@tight_kernel
+@brief_kernel
 def _close_presence(counts: I64, presence: F64, presence_counts: I64) -> bool:
     """Tests how many of the last block of rows held each field."""
     shifted = False
@@ -142,7 +142,7 @@ def _close_presence(counts: I64, presence: F64, presence_counts: I64) -> bool:
     return shifted
 
 
-@tight_kernel
+@brief_kernel
 def _next_shift(
     number_starts: I64,
     number_columns: I32,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rillet.kernels import F64, tight_kernel
+from rillet.kernels import F64, brief_kernel
 from rillet.learners.state import Stateful
 
 FALSE_ALARM_CHANCE = 1e-5
@@ -32,7 +32,7 @@ OLDEST, ONE = np.arange(2)
 """Typed, because Numba compiles a function once more for each literal argument."""
 
 
-@tight_kernel
+@brief_kernel
 def _remove(buckets: F64, window: F64, first: Index, count: Index) -> None:
     """Closes the gap, and leaves an empty bucket after the last one in use."""
     used = int(window[USED]) - count
@@ -42,7 +42,7 @@ def _remove(buckets: F64, window: F64, first: Index, count: Index) -> None:
     window[USED] = used
 
 
-@tight_kernel
+@brief_kernel
 def _compress(buckets: F64, window: F64) -> None:
     newest = int(window[USED]) - 1
     while newest >= BUCKETS_PER_SIZE:
@@ -57,7 +57,7 @@ def _compress(buckets: F64, window: F64) -> None:
         _remove(buckets, window, OLDEST, ONE)
 
 
-@tight_kernel
+@brief_kernel
 def _total(buckets: F64, window: F64, part: Index) -> float:
     total = 0.0
     for bucket in range(int(window[USED])):
@@ -65,7 +65,7 @@ def _total(buckets: F64, window: F64, part: Index) -> float:
     return total
 
 
-@tight_kernel
+@brief_kernel
 def _clearest_cut(buckets: F64, window: F64) -> tuple[int, bool]:
     """How many buckets precede the clearest change, or 0, and whether it is a rise."""
     count, total = _total(buckets, window, COUNT), _total(buckets, window, SUM)
@@ -91,7 +91,7 @@ def _clearest_cut(buckets: F64, window: F64) -> tuple[int, bool]:
     return cut, rose
 
 
-@tight_kernel
+@brief_kernel
 def _move_ceiling(buckets: F64, window: F64) -> None:
     nonzero, ceiling = _total(buckets, window, NONZERO), window[CEILING]
     if not nonzero:
@@ -113,7 +113,7 @@ def _move_ceiling(buckets: F64, window: F64) -> None:
             )
 
 
-@tight_kernel
+@brief_kernel
 def _next_rise(losses: F64, start: int, floating: bool, buckets: F64, window: F64) -> int:
     """Takes losses up to the one that shows a rise and returns its row, or all and returns -1."""
     for row in range(start, len(losses)):

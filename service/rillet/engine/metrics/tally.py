@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I64, tight_kernel
+from rillet.kernels import F64, I64, brief_kernel
 from rillet.learners.state import Stateful
 
 RECENT_EVENTS = 1000
@@ -19,7 +19,7 @@ SHRINK = 2.0**-64
 Measures = dict[str, float | None]
 
 
-@tight_kernel
+@brief_kernel
 def _block_events(events: int) -> int:
     size = FIRST_BLOCK_EVENTS
     while size * MAX_BLOCKS < events:
@@ -27,7 +27,7 @@ def _block_events(events: int) -> int:
     return size
 
 
-@tight_kernel
+@brief_kernel
 def _merge_pairs(sums: F64, counts: I64) -> None:
     for block in range(MAX_BLOCKS):
         for measure in range(sums.shape[1]):
@@ -37,7 +37,7 @@ def _merge_pairs(sums: F64, counts: I64) -> None:
             counts[block // 2, measure] += count
 
 
-@tight_kernel
+@brief_kernel
 def _add(values: F64, events: int, sums: F64, counts: I64, latest: F64) -> None:
     size = _block_events(events)
     block, filled = divmod(events, size)

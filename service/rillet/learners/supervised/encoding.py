@@ -6,7 +6,7 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I32, I64, as_int, inner_kernel, tight_kernel
+from rillet.kernels import F32, F64, I32, I64, as_int, brief_kernel, inner_kernel
 from rillet.learners.ids import LIMIT, NONE, SIZE, IdTable, Index, claim, find
 from rillet.learners.state import Stateful, grown, roomy
 from rillet.learners.supervised.layer import Inputs
@@ -34,7 +34,7 @@ class Vocabulary(NamedTuple):
     counts: F32
 
 
-@tight_kernel
+@brief_kernel
 def longest_row(number_starts: I64, token_starts: I64) -> int:
     longest = 0
     for row in range(len(number_starts) - 1):
