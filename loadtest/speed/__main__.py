@@ -7,7 +7,7 @@ import shutil
 from loadtest.speed.chart import draw
 from loadtest.speed.harness import Plan
 
-SECTIONS = ["versus", "scale", "loops", "matrix", "backfill"]
+SECTIONS = ["versus", "scale", "loops", "clients", "matrix", "backfill"]
 
 
 def print_row(cells):

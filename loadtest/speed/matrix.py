@@ -73,6 +73,8 @@ def _by_wrk(plan, url, path, events, rows, content_type=shapes.JSON):
 def _by_client(plan, url, name, table):
     """Returns events a second."""
     with Client(url) as client:
+        # This waits for the requests that wrk left behind.
+        client.learn(name, table[:1])
         started, rows = time.perf_counter(), 0
         while time.perf_counter() < started + plan.seconds / 2:
             rows += client.learn(name, table)["learned"]
