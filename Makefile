@@ -12,7 +12,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/rillet compile
-	$(BIN)/pytest -q -n 3 --dist loadfile --durations 30
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
