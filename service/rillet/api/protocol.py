@@ -69,8 +69,12 @@ class HotProtocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         if self._reading:
             self._reading.body += body
-        else:
+        elif self.cycle.body or self.cycle.response_complete:
             super().on_body(body)
+        else:
+            # With no backlog, the piece need not be copied to a buffer and back.
+            self.cycle.body = body  # type: ignore[assignment]
+            self.cycle.message_event.set()
 
     def on_message_complete(self) -> None:
         if exchange := self._reading:

@@ -32,6 +32,8 @@ class Part:
     args: Json = field(default_factory=dict)
     wants_predictions: bool = False
     """Not logged: only the sender's worker renders them."""
+    packed: WireBatch | None = None
+    """The batch, if it has been packed already."""
 
     def split(self) -> tuple["Part", "Part"]:
         assert self.batch
@@ -73,7 +75,11 @@ _DECODER = msgspec.msgpack.Decoder(tuple[list[_WirePart], float])
 def encode_entry(entry: Entry) -> bytes:
     parts = [
         _WirePart(
-            p.op, p.keys, p.sizes, pack(p.batch) if p.batch else None, msgspec.json.encode(p.args)
+            p.op,
+            p.keys,
+            p.sizes,
+            p.packed or (p.batch and pack(p.batch)),
+            msgspec.json.encode(p.args),
         )
         for p in entry.parts
     ]

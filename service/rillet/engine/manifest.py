@@ -14,8 +14,11 @@ from rillet.learners.state import State
 from rillet.limits import MIB
 from rillet.store.vault import Vault
 
-FORMAT = 1
-"""The version of everything stored: keys, log entries, manifests, exports and learners' state."""
+FORMAT = 2
+"""The version of everything stored: keys, log entries, manifests, exports and learners' state.
+
+Format 1 is the same, except that its log entries hold every number as a float64.
+"""
 BYTES_PER_CALL = MIB
 """Redis serves nobody else while it takes these, for about 3 ms."""
 
@@ -48,8 +51,8 @@ class Manifest(msgspec.Struct):
 
 
 def check_format(version: object) -> None:
-    if version != FORMAT:
-        raise Damaged(f"the model is stored in format {version}; this release reads {FORMAT}")
+    if version not in range(1, FORMAT + 1):
+        raise Damaged(f"the model is stored in format {version}; this release reads 1 to {FORMAT}")
 
 
 def _chunk_id(chunk: bytes) -> str:

@@ -9,11 +9,13 @@ from typing import Any
 
 import xxhash
 
+from rillet.engine.entry import Op
 from rillet.errors import RilletError
 from rillet.events.batch import Batch
 from rillet.events.body import Body, Reading
 from rillet.events.decode import decode
 from rillet.events.schema import Schema
+from rillet.events.wire import WireBatch, pack
 from rillet.learners.base import Json
 from rillet.limits import Limits
 
@@ -39,6 +41,8 @@ class Request:
     claim: tuple[bytes, bytes] | None = None
     """Digests of the idempotency key and of the request."""
     batch: Batch | None = None
+    packed: WireBatch | None = None
+    """The batch as the log stores it, if it was decoded alone and is to be logged."""
     reading: Reading = Reading(0)  # noqa: RUF009 (immutable)
     future: asyncio.Future[Any] = field(default_factory=asyncio.Future)
 
@@ -62,12 +66,17 @@ class Request:
     async def decode_alone(self, schema: Schema, limits: Limits) -> None:
         assert self.body
         if len(self.body.data) > INLINE_UP_TO_BYTES:
-            batch, [reading] = await asyncio.to_thread(decode, [self.body], schema, limits)
+            await asyncio.to_thread(self._decode, self.body, schema, limits)
         else:
-            batch, [reading] = decode([self.body], schema, limits)
+            self._decode(self.body, schema, limits)
+
+    def _decode(self, body: Body, schema: Schema, limits: Limits) -> None:
+        batch, [reading] = decode([body], schema, limits)
         if isinstance(reading, RilletError):
             raise reading
         self.body, self.batch, self.reading = None, batch, reading
+        if isinstance(self.op, Op):
+            self.packed = pack(batch)
 
 
 def claim_for(idempotency_key: bytes | None, op: str, content: bytes) -> tuple[bytes, bytes] | None:

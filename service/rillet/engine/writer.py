@@ -80,7 +80,7 @@ class Writer:
             if group:
                 keys, sizes = [r.key() for r in group], [r.reading.size for r in group]
                 wanted = any(request.wants_predictions for request in group)
-                parts.append(Part(first.op, keys, sizes, batch, first.args, wanted))
+                parts.append(Part(first.op, keys, sizes, batch, first.args, wanted, first.packed))
                 accepted += group
         return Entry(parts, self._context.key_ttl_s), accepted
 

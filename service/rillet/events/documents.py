@@ -3,6 +3,9 @@
 import codecs
 import functools
 import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +22,8 @@ _REFUSED = (msgspec.MsgspecError, ValueError, OverflowError, RecursionError)
 
 _LARGE_BODY_BYTES = 32_768
 """From here on, compiling a parser for the first event's keys pays for itself."""
+_SLICE_BYTES, _SLICE_LINES = 512 * 1024, 1000
+_BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r\n]*+,[ \t\r\n]*+\{")
 _MAX_COMPILED_EVENT_BYTES = 65_536
 _VALUES_PER_CONTAINER = 8
 """A parsed list or object takes the memory of this many values, however little it holds."""
@@ -27,7 +32,7 @@ _INTEGER_RANGE = range(-(2**63), 2**64)
 
 class Document(NamedTuple):
     packed: bytes
-    """A MessagePack list of the events."""
+    """A run of MessagePack lists, which hold the events."""
     size: int
     single: bool = False
     problems: dict[int, Problem] | None = None
@@ -36,8 +41,10 @@ class Document(NamedTuple):
 
 def read_json(data: bytes, limits: Limits) -> Document:
     try:
-        parsed = _parse(data) if len(data) < _LARGE_BODY_BYTES else _parse_large(data, limits)
-        return _document(parsed, limits)
+        if len(data) < _LARGE_BODY_BYTES:
+            return _document(_parse(data), limits)
+        _check_containers(data, limits)
+        return _joined(_parse_slices(data), limits)
     except _REFUSED:
         pass
     try:
@@ -53,7 +60,7 @@ def read_json_lines(data: bytes, skip_errors: bool, limits: Limits) -> Document:
     _check_containers(data, limits)
     lines = _split_lines(data.removeprefix(codecs.BOM_UTF8), limits)
     try:
-        return _document(_parse_lines(lines, len(data) >= _LARGE_BODY_BYTES), limits)
+        return _joined(_parse_lines(lines, len(data) >= _LARGE_BODY_BYTES), limits)
     except _REFUSED:
         pass
     events = []
@@ -96,9 +103,35 @@ def _check_containers(data: bytes, limits: Limits) -> None:
         raise too_many_values(limits)
 
 
-def _parse_large(data: bytes, limits: Limits) -> Any:
+def _joined(parts: Iterable[Any], limits: Limits) -> Document:
+    packed, rows, single = [], 0, False
+    for part in parts:
+        document = _document(part, limits)
+        packed.append(document.packed)
+        rows, single = rows + document.size, document.single
+        check_rows(rows, limits)
+    return Document(b"".join(packed), rows, single)
+
+
+def _parse_slices(data: bytes) -> Iterator[Any]:
+    """Parses an array a few events at a time, since each call keeps the GIL until it ends.
+
+    A cut inside an event leaves invalid JSON before it, and a later one is tried.
+    """
+    start, opening, length = 0, b"", _SLICE_BYTES
+    while cut := _BETWEEN_OBJECTS.search(data, start + length):
+        try:
+            events = _parse_events(b"%b%b}]" % (opening, data[start : cut.start()]))
+        except _REFUSED:
+            length = 2 * (cut.end() - start)
+        else:
+            yield events
+            start, opening, length = cut.end(), b"[{", _SLICE_BYTES
+    yield _parse_events(opening + data[start:])
+
+
+def _parse_events(data: bytes) -> Any:
     """Structs parse faster than dicts, and the events of one body mostly share their keys."""
-    _check_containers(data, limits)
     try:
         first = data[data.index(b"{") : data.index(b"}") + 1]
         return _parsers(_keys(first)).many.decode(data)
@@ -106,13 +139,13 @@ def _parse_large(data: bytes, limits: Limits) -> Any:
         return _parse(data)
 
 
-def _parse_lines(lines: list[bytes], large: bool) -> list[Any]:
-    try:
-        if large and lines:
-            return list(map(_parsers(_keys(lines[0])).one.decode, lines))
-    except _REFUSED:
-        pass
-    return list(map(_parse, lines))
+def _parse_lines(lines: list[bytes], large: bool) -> Iterator[list[Any]]:
+    for start in range(0, len(lines), _SLICE_LINES):
+        some, events = lines[start : start + _SLICE_LINES], None
+        if large:
+            with suppress(*_REFUSED):
+                events = list(map(_parsers(_keys(some[0])).one.decode, some))
+        yield events or list(map(_parse, some))
 
 
 def _keys(event: bytes) -> tuple[str, ...]:

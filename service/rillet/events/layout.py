@@ -57,40 +57,78 @@ _layout = memoized(_make_layout)
 
 
 @tight_kernel
-def _sort(columns: I32, bits: U64, first: int, last: int) -> None:
-    """Shell sort by column, then value. It needs no memory and suits short, repeating rows."""
-    for gap in _SHELL_GAPS:
-        for unsorted in range(first + gap, last):
-            column, value, at = columns[unsorted], bits[unsorted], unsorted
-            while at - gap >= first and (columns[at - gap], bits[at - gap]) > (column, value):
-                columns[at], bits[at] = columns[at - gap], bits[at - gap]
-                at -= gap
-            columns[at], bits[at] = column, value
-
-
-@tight_kernel
-def _order(starts: I64, columns: I32, bits: U64, column_of_slot: I32) -> None:
+def _rename(starts: I64, columns: I32, column_of_slot: I32) -> bool:
+    """Turns slots into columns. Returns whether each row is in order of column."""
+    ordered = True
     for row in range(len(starts) - 1):
-        previous, ordered = -1, True
+        previous = 0
         for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             column = column_of_slot[np.uint32(columns[at])]
-            ordered &= column > previous
+            ordered &= column >= previous
             columns[at] = previous = column
-        if not ordered:
-            _sort(columns, bits, starts[row], starts[row + 1])
+    return ordered
 
 
 @tight_kernel
-def _drop_repeats(tokens: Sparse, counted: Bools) -> None:
+def _transpose(
+    starts: I64, places: I32, bits: U64, new_starts: I64, new_places: I32, new_bits: U64
+) -> None:
+    """Groups rows' entries by column, or columns' entries by row, keeping their order."""
+    for group in range(len(new_starts)):
+        new_starts[group] = 0
+    count = starts[len(starts) - 1]
+    for at in range(count):
+        new_starts[np.uint32(places[at])] += 1
+    for group in range(1, len(new_starts)):
+        new_starts[group] += new_starts[group - 1]
+    # Filling each group from its end leaves its counter at its start.
+    for group in range(len(starts) - 2, -1, -1):
+        for at in range(starts[group + 1] - 1, starts[group] - 1, -1):
+            place = np.uint32(places[np.uint64(at)])
+            new_starts[place] -= 1
+            to = np.uint64(new_starts[place])
+            new_places[to], new_bits[to] = group, bits[np.uint64(at)]
+
+
+def _order(table: Sparse, layout: _Layout) -> None:
+    starts, columns, bits = table.starts, table.columns, table.values.view(np.uint64)
+    if not _rename(starts, columns, layout.columns):
+        column_starts = np.empty(len(layout.fields) + 1, np.int64)
+        by_column = column_starts, np.empty_like(columns), np.empty_like(bits)
+        _transpose(starts, columns, bits, *by_column)
+        _transpose(*by_column, starts, columns, bits)
+
+
+@tight_kernel
+def _sort(hashes: U64, first: int, last: int) -> None:
+    """Shell sort, which needs no memory and suits short runs."""
+    for gap in _SHELL_GAPS:
+        for unsorted in range(first + gap, last):
+            value, at = hashes[unsorted], unsorted
+            while at - gap >= first and hashes[at - gap] > value:
+                hashes[at] = hashes[at - gap]
+                at -= gap
+            hashes[at] = value
+
+
+@tight_kernel
+def _make_sets(tokens: Sparse, counted: Bools) -> None:
+    """Sorts each field's categories in a row, and drops the repeats. Words stay as they are."""
     starts, columns, hashes = tokens
     kept = first = 0
     for row in range(len(starts) - 1):
-        for at in range(first, starts[row + 1]):
-            repeated = at > first and (columns[at], hashes[at]) == (columns[at - 1], hashes[at - 1])
-            if not repeated or counted[columns[at]]:
-                columns[kept], hashes[kept] = columns[at], hashes[at]
-                kept += 1
-        first, starts[row + 1] = starts[row + 1], kept
+        while first < starts[row + 1]:
+            column, last = columns[first], first + 1
+            while last < starts[row + 1] and columns[last] == column:
+                last += 1
+            if last - first > 1 and not counted[column]:
+                _sort(hashes, first, last)
+            for at in range(first, last):
+                if at == first or counted[column] or hashes[at] != hashes[kept - 1]:
+                    columns[kept], hashes[kept] = column, hashes[at]
+                    kept += 1
+            first = last
+        starts[row + 1] = kept
 
 
 def _filled(table: Sparse) -> Sparse:
@@ -102,9 +140,11 @@ def arrange(entries: Entries, plan: Plan) -> tuple[list[str], Sparse, Sparse]:
     """A batch's fields, numbers and tokens."""
     numbers, tokens, used = entries
     layout = _layout(plan.fields, used.tobytes())
-    for starts, columns, values in numbers, tokens:
-        if starts.item(-1):
-            _order(starts, columns, values.view(np.uint64), layout.columns)
+    numbers, tokens = _filled(numbers), _filled(tokens)
+    for table in numbers, tokens:
+        if len(table.values):
+            _order(table, layout)
     if plan.repeats:
-        _drop_repeats(tokens, layout.counted)
-    return layout.fields.copy(), _filled(numbers), _filled(tokens)
+        _make_sets(tokens, layout.counted)
+        tokens = _filled(tokens)
+    return layout.fields.copy(), numbers, tokens

@@ -4,15 +4,34 @@ import numpy as np
 from msgspec import Struct
 
 from rillet.events.batch import Batch, Label, Labels, Sparse
+from rillet.events.decimals import narrowed, widened
 from rillet.events.texts import Texts
-from rillet.kernels import Array
+from rillet.kernels import F64, Array
+
+NARROWED_FROM_VALUES = 4096
+"""From here on, what Redis takes to write and sync an entry depends on its size."""
+_SAMPLE = slice(64)
+
+
+class WireDecimals(Struct, array_like=True, tag="decimals"):
+    words: memoryview
+    escaped: memoryview
+
+
+class WireSingles(Struct, array_like=True, tag="singles"):
+    """Numbers that a float32 holds exactly."""
+
+    data: memoryview
+
+
+WireValues = memoryview | WireDecimals | WireSingles
 
 
 class WireSparse(Struct, array_like=True):
     starts: memoryview
     """Empty when every row holds the same columns, which are then given once."""
     columns: memoryview
-    values: memoryview
+    values: WireValues
 
 
 class WireBatch(Struct, array_like=True):
@@ -33,6 +52,31 @@ def _array(data: memoryview, dtype: type) -> Array:
     return np.frombuffer(data, dtype).copy()
 
 
+def _as_singles(numbers: F64) -> WireSingles | None:
+    with np.errstate(over="ignore"):
+        singles = numbers.astype(np.float32)
+    return WireSingles(singles.data) if (singles == numbers).all() else None
+
+
+def _pack_values(values: Array) -> WireValues:
+    """Every form gives the same bits back."""
+    if len(values) < NARROWED_FROM_VALUES or values.dtype != np.float64:
+        return values.data
+    if singles := _as_singles(values[_SAMPLE]) and _as_singles(values):
+        return singles
+    decimals = narrowed(values)
+    return WireDecimals(*(part.data for part in decimals)) if decimals else values.data
+
+
+def _unpack_values(wire: WireValues, dtype: type) -> Array:
+    match wire:
+        case WireDecimals(words, escaped):
+            return widened(np.frombuffer(words, np.int32), np.frombuffer(escaped))
+        case WireSingles(data):
+            return np.frombuffer(data, np.float32).astype(dtype)
+    return _array(wire, dtype)
+
+
 def _pack_sparse(table: Sparse) -> WireSparse:
     starts, columns, values = table
     size = len(starts) - 1
@@ -44,12 +88,12 @@ def _pack_sparse(table: Sparse) -> WireSparse:
         and (starts[1:] - starts[:-1] == width).all()
         and (columns[width:] == columns[:-width]).all()
     ):
-        return WireSparse(_NOTHING, columns[:width].data, values.data)
-    return WireSparse(starts.data, columns.data, values.data)
+        return WireSparse(_NOTHING, columns[:width].data, _pack_values(values))
+    return WireSparse(starts.data, columns.data, _pack_values(values))
 
 
 def _unpack_sparse(wire: WireSparse, size: int, dtype: type) -> Sparse:
-    columns, values = _array(wire.columns, np.int32), _array(wire.values, dtype)
+    columns, values = _array(wire.columns, np.int32), _unpack_values(wire.values, dtype)
     if wire.starts.nbytes:
         return Sparse(_array(wire.starts, np.int64), columns, values)
     return Sparse(np.arange(size + 1) * len(columns), np.tile(columns, size), values)

@@ -31,9 +31,9 @@ def _first_rows(starts: I64, columns: I32, first_rows: I64) -> None:
 def _count(starts: I64, columns: I32, bits: U64, rows: I64, ceilings: U64, sketches: U64) -> None:
     """Counts the rows that hold each column, and keeps its smallest value hashes, in order."""
     for row in range(len(starts) - 1):
-        previous = -1
-        for at in range(starts[row], starts[row + 1]):
-            column = columns[at]
+        previous = np.uint32(len(rows))
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint32(columns[at])
             rows[column] += column != previous
             previous = column
             hashed = mix(bits[at])

@@ -1,14 +1,16 @@
 """One Redis server: the connections to it, and what it last said of its replicas."""
 
 import asyncio
+import socket
 from collections.abc import Sequence
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import Redis
+from redis.asyncio import Redis, UnixDomainSocketConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
+from rillet.limits import MIB
 from rillet.store.url import Address, Options
 
 MAX_CONNECTIONS = 16
@@ -16,6 +18,7 @@ MAX_COMMITS = 12
 """A commit keeps its connection while it waits for replicas, and reads need some too."""
 MAX_LAG_S = 2
 """A replica reports every second, so one that is silent for longer is not following."""
+SEND_BUFFER_BYTES = 2 * MIB
 REPLICATION = "INFO", "replication"
 NODE_FAILURES = exceptions.ConnectionError, exceptions.TimeoutError, OSError
 
@@ -37,11 +40,23 @@ def client_options(options: Options) -> Options:
     return options | {"socket_timeout": None, "retry": Retry(NoBackoff(), 0), "protocol": 2}
 
 
+class _RoomyUnixConnection(UnixDomainSocketConnection):
+    """Unlike TCP's, its buffer does not grow, and a large entry would take many turns to send."""
+
+    async def _connect(self) -> None:
+        await super()._connect()  # type: ignore[no-untyped-call]
+        assert self._writer
+        opened = self._writer.get_extra_info("socket")
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+
+
 class Node:
     def __init__(self, address: Address | None, options: Options) -> None:
         self.address = address
         place: Options = {"host": address[0], "port": address[1]} if address else {}
         self.redis: Any = Redis(**place, **client_options(options))
+        if "unix_socket_path" in options:
+            self.redis.connection_pool.connection_class = _RoomyUnixConnection
         self.turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self.commit_turns = asyncio.Semaphore(MAX_COMMITS)
         self.sent = 0
