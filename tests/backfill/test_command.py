@@ -96,13 +96,30 @@ def test_history_joins_the_live_events_once(
 
     for each in name, reference:
         assert "Learned 0 rows" in backfill(each, zipped, history).stdout
-    rillet("send", name, history, code=5)
+    assert f"all {ROWS:,} rows already" in rillet("send", name, history).stderr
     with history.open("a") as file:
         file.writelines(lines(2, 10))
     assert "Learned 10 rows" in backfill(name, history).stdout
     assert "Learned 0 rows" in backfill(name, history).stdout
     assert "Learned 500 rows" in backfill(name, zipped, "--again").stdout
     assert client.model(name)["events"] == 100 + ROWS + 500 + 10 + 500
+
+
+def test_send_goes_on_after_a_merged_file(backfill, rillet, client, model, history):
+    name, rows = model(**GAUSSIAN), lines(0, 120)
+    history.write_text("a,b,y\n" + "".join(rows[:100]))
+    backfill(name, history)
+    zipped = history.with_name("history.csv.gz")
+    zipped.write_bytes(gzip.compress(history.read_bytes()))
+    assert "a backfill merged them" in rillet("send", name, zipped, code=5).stderr
+    history.write_text("a,b,y\n" + "".join(rows[:110]))
+    assert "Learned 10 rows" in rillet("send", name, history).stdout
+    assert "Learned 0 rows" in backfill(name, history).stdout
+    rows[105] = "1,2,0\n"
+    history.write_text("a,b,y\n" + "".join(rows))
+    rillet("send", name, history, code=5)
+    backfill(name, history, code=5)
+    assert client.model(name)["events"] == 110
 
 
 def test_a_killed_worker_costs_no_row(backfill, client, model, history, cluster, monkeypatch):

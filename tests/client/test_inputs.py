@@ -9,10 +9,11 @@ import pyarrow as pa
 import pytest
 
 from rillet import Client
-from rillet.client import ROWS_PER_REQUEST
+from rillet.client import ROWS_PER_REQUEST, parts
 from rillet.client.values import plain
 from rillet.errors import Invalid, TooLarge
 from rillet.events.formats import ARROW
+from rillet.limits import Limits
 from tests.client.helpers import Flaky, events, outcome
 
 FORMS = {
@@ -115,6 +116,25 @@ def test_a_list_within_the_limits_is_learned_whole_or_not_at_all(client, new):
         client.learn(name, [*events(ROWS_PER_REQUEST + 1), {"x": 1}])
     assert (raised.value.row, raised.value.learned) == (ROWS_PER_REQUEST + 2, 0)
     assert client.model(name)["events"] == 0
+
+
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+@pytest.mark.parametrize("limit", [{}, {"max_body_bytes": 3000}, {"max_rows": 299}])
+def test_only_what_passes_a_limit_goes_in_parts(service, client, new, monkeypatch, form, limit):
+    name, reference, transport = new(), new(), Flaky([])
+    client.learn(reference, events(300))
+    monkeypatch.setattr(parts, "LIMITS", Limits(**limit))
+    monkeypatch.setattr(parts, "_PART_BYTES", 1000)
+    with Client(service.url, transport=transport) as watched:
+        assert watched.learn(name, form(events(300)))["learned"] == 300
+    assert (len(transport.requests) > 1) == bool(limit)
+    assert outcome(client, name) == outcome(client, reference)
+
+
+def test_a_body_of_several_writes_arrives_whole_on_a_retry(service, new):
+    rows = [{"x": row, "note": "n" * 1000, "y": row % 2} for row in range(2500)]
+    with Client(service.url, transport=Flaky([Flaky.LOSE])) as client:
+        assert client.learn(new(), rows) == {"learned": 2500, "events": 2500, "duplicate": True}
 
 
 def test_an_iterator_is_read_lazily(client, new):

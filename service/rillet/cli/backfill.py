@@ -73,22 +73,15 @@ def backfill(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from rillet.backfill.run import Backfill
     from rillet.backfill.workers import Workers
-    from rillet.events.files import Chunk
 
     options = ReadOptions(on_error is reading.ErrorRule.SKIP, delimiter, decimal, date_format)
     with (
         terminating_gently(),
         connect(url) as client,
         closing(Workers(scheduler, processes)) as workers,
-        reading.progress_bar(name) as advance,
+        reading.progress_bar(name) as progress,
     ):
-        run = Backfill(
-            client,
-            name,
-            workers,
-            warn,
-            lambda rows, share: advance(Chunk(b"", "", {}, rows, 0, share)),
-        )
+        run = Backfill(client, name, workers, warn, progress.show)
         try:
             run.run(paths, options, again)
         except BaseException as failure:

@@ -88,8 +88,8 @@ def evaluate(
             client.create(name, spec)
         for name, given in zip(names, specs, strict=True):
             started = time.monotonic()
-            with reading.progress_bar(given) as advance:
-                tally = send_file(client, name, file, on_chunk=advance)
+            with reading.progress_bar(given) as progress:
+                tally = send_file(client, name, file, on_chunk=progress.advance)
             seconds = round(time.monotonic() - started, 2)
             reading.warn_of_skips(tally.skipped, tally.skipped_rows)
             model = client.model(name)

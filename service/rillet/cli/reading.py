@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -55,11 +55,19 @@ def open_file(
     return File(path, options, rows_per_request)
 
 
+class Progress(NamedTuple):
+    show: Callable[[int, float | None], None]
+    """Takes the rows done, and their share of all if that is known."""
+
+    def advance(self, chunk: "Chunk") -> None:
+        self.show(chunk.first_row + chunk.rows, chunk.progress)
+
+
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[["Chunk"], None]]:
+def progress_bar(title: str) -> Iterator[Progress]:
     """Shown only on a terminal."""
     if not sys.stderr.isatty():
-        yield lambda chunk: None
+        yield Progress(lambda rows, share: None)
         return
     from rich import progress
     from rich.console import Console
@@ -76,13 +84,10 @@ def progress_bar(title: str) -> Iterator[Callable[["Chunk"], None]]:
     ) as bar:
         task = bar.add_task(printable(title), total=None, rows=0)
 
-        def advance(chunk: "Chunk") -> None:
-            total = None if chunk.progress is None else 1
-            bar.update(
-                task, total=total, completed=chunk.progress, rows=chunk.first_row + chunk.rows
-            )
+        def show(rows: int, share: float | None) -> None:
+            bar.update(task, total=None if share is None else 1, completed=share, rows=rows)
 
-        yield advance
+        yield Progress(show)
 
 
 def warn_of_skips(skipped: Sequence[Mapping[str, Any]], count: int) -> None:

@@ -53,11 +53,11 @@ def _write(url: str | None, name: str, route: "Route", file: "File") -> dict[str
     from rillet.client.rows import add_reply
 
     total: dict[str, Any] = {"rows": 0}
-    with connect(url) as client, reading.progress_bar(str(file.path)) as advance:
+    with connect(url) as client, reading.progress_bar(str(file.path)) as progress:
 
         def add(chunk: "Chunk", reply: dict[str, Any]) -> None:
             add_reply(total, reply | {"rows": chunk.first_row + chunk.rows})
-            advance(chunk)
+            progress.advance(chunk)
 
         try:
             post_file(client, name, route, file, {}, add)

@@ -74,9 +74,15 @@ def send(
     tally, started = Tally(), time.monotonic()
     with connect(url, retry_s=retry_s) as client:
         try:
-            with terminating_gently(), reading.progress_bar(path) as advance:
+            with terminating_gently(), reading.progress_bar(path) as progress:
                 send_file(
-                    client, name, file, tally, again=again, skip_rows=skip_rows, on_chunk=advance
+                    client,
+                    name,
+                    file,
+                    tally,
+                    again=again,
+                    skip_rows=skip_rows,
+                    on_chunk=progress.advance,
                 )
         except BaseException as failure:
             for sentence in _advice(failure, tally, again):

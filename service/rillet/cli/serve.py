@@ -7,13 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from rillet.cli.options import option
 from rillet.errors import Invalid
 from rillet.limits import Limits
 from rillet.settings import Keys, Settings
-
-
-def _option(variable: str, help: str, **more: Any) -> Any:
-    return typer.Option(envvar=f"RILLET_{variable}", help=help, **more)
 
 
 def _keys(role: str) -> tuple[str, ...]:
@@ -37,21 +34,21 @@ def _limits(assignments: list[str]) -> Limits:
 
 
 def serve(
-    host: Annotated[str, _option("HOST", "Any but loopback needs keys.")] = Settings.host,
-    port: Annotated[int, _option("PORT", "0 picks a free one.", min=0, max=65535)] = Settings.port,
-    workers: Annotated[int, _option("WORKERS", "Worker processes.", min=1)] = Settings.workers,
+    host: Annotated[str, option("HOST", "Any but loopback needs keys.")] = Settings.host,
+    port: Annotated[int, option("PORT", "0 picks a free one.", min=0, max=65535)] = Settings.port,
+    workers: Annotated[int, option("WORKERS", "Worker processes.", min=1)] = Settings.workers,
     data_dir: Annotated[
-        Path, _option("DATA_DIR", "Where the private Redis keeps models.", file_okay=False)
+        Path, option("DATA_DIR", "Where the private Redis keeps models.", file_okay=False)
     ] = Settings.data_dir,
     redis_url: Annotated[
-        str, _option("REDIS_URL", "A Redis of your own, in place of the private one.")
+        str, option("REDIS_URL", "A Redis of your own, in place of the private one.")
     ] = Settings.redis_url,
     redis_timeout_s: Annotated[
-        float, _option("REDIS_TIMEOUT_S", "How long to wait for Redis.", min=0.1)
+        float, option("REDIS_TIMEOUT_S", "How long to wait for Redis.", min=0.1)
     ] = Settings.redis_timeout_s,
     min_replicas: Annotated[
         int | None,
-        _option(
+        option(
             "MIN_REPLICAS",
             "Redis replicas that must have a write before it is acknowledged; 0 waits for none.",
             min=0,
@@ -59,16 +56,16 @@ def serve(
         ),
     ] = Settings.min_replicas,
     idempotency_ttl_s: Annotated[
-        float, _option("IDEMPOTENCY_TTL_S", "How long idempotency keys last.", min=1, max=1e7)
+        float, option("IDEMPOTENCY_TTL_S", "How long idempotency keys last.", min=1, max=1e7)
     ] = Settings.idempotency_ttl_s,
     tls_cert: Annotated[
-        Path | None, _option("TLS_CERT", "A PEM certificate, to serve HTTPS.", exists=True)
+        Path | None, option("TLS_CERT", "A PEM certificate, to serve HTTPS.", exists=True)
     ] = None,
     tls_key: Annotated[
-        Path | None, _option("TLS_KEY", "The certificate's PEM key.", exists=True)
+        Path | None, option("TLS_KEY", "The certificate's PEM key.", exists=True)
     ] = None,
     precompile: Annotated[
-        bool, _option("PRECOMPILE", "Compile all learners at first start, not each at first use.")
+        bool, option("PRECOMPILE", "Compile all learners at first start, not each at first use.")
     ] = Settings.precompile,
     limit: Annotated[
         list[str] | None,

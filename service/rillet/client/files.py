@@ -90,7 +90,8 @@ def _joined(chunks: list[Chunk]) -> Chunk:
     if first is last:
         return first
     if first.content_type == ARROW:
-        data = to_stream(pa.concat_tables(map(rows_of, chunks)))
+        # Every later step has a cost for each column of each batch.
+        data = to_stream(pa.concat_tables(map(rows_of, chunks)).combine_chunks())
     else:
         data = b"\n".join(chunk.data for chunk in chunks)
     rows = last.first_row + last.rows - first.first_row

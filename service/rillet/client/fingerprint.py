@@ -56,8 +56,9 @@ class Fingerprint:
         elif len(rows):
             for at, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
                 if name != PROBLEM_COLUMN:
+                    verbatim = normal_text(name) in self._verbatim
                     for array in filter(len, column.chunks):
-                        self._add(f"{at}:{name}", array, normal_text(name) in self._verbatim)
+                        self._add(f"{at}:{name}", array, verbatim)
 
     def mark(self) -> str:
         whole = self._lines.copy()

@@ -1,12 +1,11 @@
 """The operations that send rows: events, predictions, labels and items."""
 
-import math
-from collections import deque
 from collections.abc import Mapping
+from itertools import chain
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
-from rillet.client.parts import LIMITS, Event, Events, is_one_event, parts_of
+from rillet.client.parts import LIMITS, Event, Events, cut, is_one_event, parts_of
 from rillet.client.replies import Json, Labelled, Learned, Prediction, Upserted
 from rillet.client.session import Session, content_of
 from rillet.client.steps import Awaited, Operation, Steps
@@ -198,21 +197,20 @@ class RowOperations(Session):
         done, most_bytes = 0, LIMITS.max_body_bytes
         try:
             for whole in parts_of(events):
-                waiting = deque([whole])
-                while waiting:
-                    part = waiting.popleft()
-                    data, rows = part.encode(part.rows), len(part.rows)
-                    if len(data) > most_bytes and rows > 1:
-                        waiting.extendleft(reversed(part.cut(math.ceil(len(data) / most_bytes))))
+                waiting = iter([whole])
+                while part := next(waiting, None):
+                    size, rows = len(part.data), len(part.rows)
+                    if size > most_bytes and rows > 1:
+                        waiting = chain(cut(part.rows, size, most_bytes), waiting)
                         continue
                     try:
-                        reply = yield from post(data, part.content_type, rows, done)
+                        reply = yield from post(part.data, part.content_type, rows, done)
                     except TooLarge:
                         if rows <= 1:
                             raise
                         # This service's limits are lower than the default ones.
-                        most_bytes = len(data) // 2 + 1
-                        waiting.appendleft(part)
+                        most_bytes = size // 2 + 1
+                        waiting = chain([part], waiting)
                         continue
                     add_reply(total, count_from(done, reply))
                     done += rows

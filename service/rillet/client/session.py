@@ -5,7 +5,7 @@ import os
 import random
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -21,6 +21,7 @@ from rillet.client import DEFAULT_URL
 from rillet.client.steps import Steps
 from rillet.errors import Invalid, RilletError, Unavailable, error_for
 from rillet.events.formats import JSON
+from rillet.limits import MIB
 
 RETRY_S = 30.0
 FIRST_CONTACT_RETRY_S = 2.0
@@ -45,6 +46,14 @@ class Unconfirmed(Unavailable):
 
     idempotency_key = ""
     """Repeating the request with this key is safe for as long as the service keeps keys."""
+
+
+class _Sliced(httpx.ByteStream):
+    """After each write to the socket, HTTPX copies all that is left of what it was given."""
+
+    def __iter__(self) -> Iterator[bytes]:
+        for data in super().__iter__():
+            yield from (data[start : start + MIB] for start in range(0, len(data), MIB))
 
 
 class Backoff:
@@ -144,7 +153,10 @@ class Session:
             given = {k: v for k, v in params.items() if v is not None and v is not False}
             path += f"?{urlencode(given)}" if given else ""
         url = _parsed_url(self.url + path)
-        return httpx.Request(method, url, headers=self._headers | headers, content=data)
+        request = httpx.Request(method, url, headers=self._headers | headers, content=data)
+        if data:
+            request.stream = _Sliced(data)
+        return request
 
     def _backoff(self) -> Backoff:
         default_s = RETRY_S if self._answered else FIRST_CONTACT_RETRY_S

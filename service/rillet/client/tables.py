@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow tables as Arrow streams."""
 
+import io
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -25,11 +26,10 @@ def read_tables(source: Any) -> Iterator[pa.Table | list[Any]]:
 
 
 def to_stream(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    data: bytes = sink.getvalue().to_pybytes()
-    return data
+    return sink.getvalue()
 
 
 def _without_views(table: pa.Table) -> pa.Table:

@@ -9,16 +9,16 @@ whose name has the next number.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count
+from pathlib import Path
 from typing import NamedTuple
 
 from rillet.client.clients import Client
 from rillet.client.files import File, Poster, in_turn, rows_of, verbatim_fields
 from rillet.client.fingerprint import Fingerprint, rows_of_mark
+from rillet.client.merged import Merged, digest_of
 from rillet.client.replies import Skipped, Upload
-from rillet.client.tables import to_stream
 from rillet.errors import Conflict
-from rillet.events.files import Chunk
-from rillet.events.formats import ARROW
+from rillet.events.files import Chunk, encode_rows
 
 LISTED_SKIPS = 100
 
@@ -38,12 +38,14 @@ class Tally:
 
 
 class FileChanged(Conflict):
-    def __init__(self, rows: int) -> None:
+    def __init__(self, mark: str) -> None:
+        self.rows = rows_of_mark(mark)
+        doubt = f"this file's first {self.rows} rows are not those"
+        if Merged.parse(mark):
+            doubt = "a backfill merged them, so they are known only in a file with the same bytes"
         super().__init__(
-            f"the model has had {rows} rows of a file with the same first row,"
-            f" but this file's first {rows} rows are not those"
+            f"the model has had {self.rows} rows of a file with the same first row, but {doubt}"
         )
-        self.rows = rows
 
 
 def upload_names(first: Chunk | None, verbatim: frozenset[str]) -> Iterator[str]:
@@ -59,6 +61,7 @@ class _Reading:
 
     def __init__(self, file: File, verbatim: frozenset[str]) -> None:
         self.fingerprint = Fingerprint(verbatim)
+        self._file = file
         self._chunks = file.chunks(verbatim)
         if first := next(self._chunks, None):
             self._chunks = chain([first], self._chunks)
@@ -69,9 +72,23 @@ class _Reading:
             rows = rows_of(chunk)
             self.fingerprint.add(rows[:wanted])
             if len(rest := rows[wanted:]):
-                data = to_stream(rest) if chunk.content_type == ARROW else b"\n".join(rest)
+                data, _ = encode_rows(rest)
                 remainder = chunk._replace(data=data, rows=len(rest), first_row=row)
                 self._chunks = chain([remainder], self._chunks)
+
+    def skip_marked(self, mark: str) -> bool:
+        """Whether the file starts with the rows that the mark stands for; if so, it passes them."""
+        if (merged := Merged.parse(mark)) is None:
+            self.skip_to(rows_of_mark(mark))
+            return self.fingerprint.mark() == mark
+        path = Path(self._file.path)
+        if not self._file.can_be_reread() or digest_of(path, merged.size) != merged.digest:
+            return False
+        if path.stat().st_size == merged.size:
+            # With nothing to send, the rows need no digest and so no parsing.
+            self._chunks, self.fingerprint.rows = iter(()), merged.rows
+        self.skip_to(merged.rows)
+        return True
 
     def marked_chunks(self, poster: Poster) -> Iterator[tuple[Chunk, str]]:
         for chunk in poster.gathered(self._chunks):
@@ -96,15 +113,14 @@ def _find_start(client: Client, name: str, file: File, again: bool, skip_rows: i
     if again or not earlier or (skip_rows and not file.can_be_reread()):
         return _Start(reading, unused, 0)
     for upload, cursor in reversed(earlier.items()):
-        reading.skip_to(rows_of_mark(cursor["mark"]))
-        if reading.fingerprint.mark() == cursor["mark"]:
+        if reading.skip_marked(cursor["mark"]):
             return _Start(reading, upload, cursor["rows"])
         if not file.can_be_reread():
             break
         reading = _Reading(file, verbatim)
     if skip_rows:
         return _Start(reading, unused, 0)
-    raise FileChanged(rows_of_mark([*earlier.values()][-1]["mark"]))
+    raise FileChanged([*earlier.values()][-1]["mark"])
 
 
 def send_file(

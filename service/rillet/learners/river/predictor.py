@@ -9,8 +9,9 @@ from rillet.learners.river.held import Held, build
 from rillet.learners.river.inputs import INLINE_ROWS, Features, Inputs, dither
 from rillet.learners.river.params import RiverSpec
 from rillet.learners.state import Stateful
+from rillet.limits import MIB
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 64 * MIB
 MAX_LEAVES = 4096
 """For one tree. Bounds what leaves gain from fields and classes that appear after them."""
 CHECK_EVENTS = 100

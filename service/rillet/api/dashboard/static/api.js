@@ -43,7 +43,5 @@ export async function listModels() {
 
 /** Gets one of a model's routes, or posts the JSON text `body` to it. */
 export async function ask(name, route, body) {
-  // Browsers resolve these within a path, even when they are percent-encoded.
-  if (name === "." || name === "..") throw new ApiError("A browser cannot address a model of this name.");
   return (await request(`v1/models/${encodeURIComponent(name)}/${route}`, body)).content;
 }
