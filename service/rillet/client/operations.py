@@ -50,6 +50,9 @@ class Operations(RowOperations):
         response = yield from self._request(method, path, data, key=new_key())
         return None if method == "DELETE" else content_of(response)
 
+    def _write_file(self, method: str, path: str, data: bytes) -> Steps[Any]:
+        return content_of((yield from self._request(method, path, data, MODEL_FILE, key=new_key())))
+
     def _ask(self, path: str, query: Json) -> Steps[Any]:
         return content_of((yield from self._request("POST", path, _query(query))))
 
@@ -196,18 +199,12 @@ class Operations(RowOperations):
     @Operation
     def import_model(self, name: str, data: bytes) -> Steps[Model]:
         """Creates a model from an export, or replaces one of the same kind and fields."""
-        path = model_path(name, "import")
-        response = yield from self._request("PUT", path, data, MODEL_FILE, key=new_key())
-        model: Model = content_of(response)
-        return model
+        return self._write_file("PUT", model_path(name, "import"), data)
 
     @Operation
     def merge_history(self, name: str, data: bytes) -> Steps[Model]:
         """Adds the result of a backfill to the live model."""
-        path = model_path(name, "merge")
-        response = yield from self._request("POST", path, data, MODEL_FILE, key=new_key())
-        model: Model = content_of(response)
-        return model
+        return self._write_file("POST", model_path(name, "merge"), data)
 
     @Operation
     def health(self) -> Steps[Json]:

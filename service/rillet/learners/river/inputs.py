@@ -1,6 +1,5 @@
 """Turns events into what River's estimators take: numbers on one scale, with no gaps."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,7 +19,6 @@ SETTLED_COUNT = 16
 MAX_REPEATS = 10
 INLINE_ROWS = 16
 """More rows than this can keep a River estimator busy for too long to run on the event loop."""
-TURN_S = 0.0005
 _CHUNK_ROWS = 128
 _GOLDEN_RATIO: float = (1 + 5**0.5) / 2
 
@@ -115,7 +113,6 @@ class Inputs(Stateful):
             self.moments = grown(self.moments, self.slots.table.size)
         scaled = self.slots.by_slot.is_number & self._scale
         learned_widths = rows.widths * (rows.weights > 0)
-        turn_end = time.perf_counter() + TURN_S
         for first in range(0, batch.size, _CHUNK_ROWS):
             widths = learned_widths[first : first + _CHUNK_ROWS]
             vectors = np.zeros((len(widths), len(self.moments)))
@@ -128,10 +125,6 @@ class Inputs(Stateful):
                     self.width = int(rows.widths[row])
                     taught = dict(enumerate(vector[: self.width]))
                 yield Example(asked, taught, self._repeats(float(rows.weights[row])))
-                if time.perf_counter() > turn_end:
-                    # Hands over the GIL, which other requests would wait 5 ms for at every step.
-                    time.sleep(0)
-                    turn_end = time.perf_counter() + TURN_S
 
     def summary(self) -> dict[str, int | bool]:
         return {"inputs": self.width, "inputs_capped": self.slots.is_full}
