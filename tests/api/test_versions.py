@@ -96,6 +96,15 @@ def test_an_export_carries_the_catalogue(api, create):
     assert [one["item"] for one in listed] == ["tea"]
 
 
+def test_a_repeated_import_keeps_what_was_learned_since(api, create):
+    file, copy = api.get(f"{create(algorithm='linear')}/export").content, create()
+    api.delete(copy)
+    request = {"content": file, "headers": {"Idempotency-Key": "once"}}
+    ok(api.put(f"{copy}/import", **request), 201)
+    ok(api.post(f"{copy}/events", json={"x": 1, "y": True}))
+    assert ok(api.put(f"{copy}/import", **request))["events"] == 1
+
+
 def test_import_refuses_what_it_cannot_trust(api, create):
     model = create()
     ok(api.post(f"{model}/events", json=clicks(50)))

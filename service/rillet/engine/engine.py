@@ -242,8 +242,7 @@ class Engine:
     async def import_(self, name: str, data: bytes, idempotency_key: bytes | None) -> bool:
         """Returns whether the model is new."""
         model, state = await asyncio.to_thread(_imported_model, data)
-        if await self._vault(name).status() is None and await self._insert(name, model, True):
-            return True
+        created = await self._vault(name).status() is None and await self._insert(name, model, True)
 
         async def replace(replica: Replica) -> None:
             if not replica.schemas.suit(model.spec):
@@ -259,7 +258,8 @@ class Engine:
             # No entry can be applied to it, so it has to make way.
             await self._vault(name).delete()
             self.replicas.pop(name, None)
-            if await self._insert(name, model, with_state=True):
-                return False
+            await self._insert(name, model, with_state=True)
+        # For a new model too: only an entry records the key, without which a retry would undo
+        # what has been learned since.
         await self.using(name, replace)
-        return False
+        return created

@@ -33,7 +33,8 @@ def from_file(data: bytes) -> State:
         arrays = safetensors.numpy.load(data)
         if arrays.pop(CHECKSUM).tobytes() != _checksum(arrays):
             raise Damaged("the file fails its checksum")
-        state = from_arrays({path: array.copy() for path, array in arrays.items()})
+        # They load in any order, and a repeated import must give the same manifest.
+        state = from_arrays({path: arrays[path].copy() for path in sorted(arrays)})
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise Damaged("the file is not a Rillet export") from None
     check_format(state.get("format"))
