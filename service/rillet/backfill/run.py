@@ -131,11 +131,5 @@ class Backfill:
         tally = self.sent[source.path] = Tally()
         with naming(source.path):
             send_file(
-                self.client,
-                self.name,
-                file,
-                tally,
-                again=bool(job.upload),
-                skip_rows=job.merged_rows,
-                on_chunk=on_chunk,
+                self.client, self.name, file, tally, again=bool(job.upload), on_chunk=on_chunk
             )
