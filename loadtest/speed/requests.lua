@@ -10,7 +10,7 @@ function init(args)
   end
   local pause_ms = tonumber(args[3])
   if pause_ms > 0 then
-    delay = function() return math.random(0, 2 * pause_ms) end
+    delay = function() return math.floor(2 * pause_ms * math.random() + 0.5) end
   end
 end
 

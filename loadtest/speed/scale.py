@@ -24,8 +24,11 @@ SETTLE_S = 8
 
 
 def _p99_at_half_rate(url, requests, connections=64):
-    top = drive(url, requests, seconds=2).per_s
-    pause_ms = round(1000 * connections / (top / 2))
+    half = drive(url, requests, seconds=2).per_s / 2
+    pause_ms = 1000 * connections / half
+    # A connection also waits for each reply, so that pause gives less than the rate.
+    trial = drive(url, requests, connections=connections, seconds=2, pause_ms=pause_ms).per_s
+    pause_ms -= 1000 * connections * (1 / trial - 1 / half)
     # Long enough to take in two checkpoints.
     timing = drive(url, requests, connections=connections, seconds=10, pause_ms=pause_ms)
     return timing.p99_ms, timing.per_s
@@ -44,7 +47,7 @@ def latency(plan):
             figures = alternating(plan, *sides)
     for name, (p99_ms, rate) in zip(("Rillet", "River service"), figures, strict=True):
         yield (
-            f"p99 of single learns near half the top rate, {name}",
+            f"p99 of single learns at half the top rate, {name}",
             f"{p99_ms:.1f} ms at {rate:,.0f}/s",
         )
 

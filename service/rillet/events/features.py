@@ -1,6 +1,7 @@
 """Turns cells into the numbers and tokens that learners read."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -37,12 +38,13 @@ from rillet.events.scanning import POINT, ZERO, is_digit
 from rillet.events.texts import Texts, hash_bytes
 from rillet.events.values import BLANK, BOOLEAN, MOMENT, NOT_AVAILABLE, NUMBER, Values, trimmed
 from rillet.events.words import next_word
-from rillet.kernels import I32, U8, tight_kernel
+from rillet.kernels import I32, U8, inlined_kernel, tight_kernel
 from rillet.limits import Limits
 
 NO_CELL = -1
 
 _BAR = ord("|")
+_LARGEST = sys.float_info.max
 _WEEK_S = 7 * DAY_S
 _CYCLES_S = np.array([DAY_S, _WEEK_S, 365.2425 * DAY_S])
 _MONDAY_S = -3 * DAY_S
@@ -113,6 +115,21 @@ def _without_zero_fraction(data: U8, first: int, last: int) -> int:
     return end - 1 if whole else last
 
 
+@inlined_kernel
+def _copy_numbers(
+    cells: Cells, cell: int, stop: int, modes: U8, lowest: float, numbers: Sparse, at: int
+) -> int:
+    """Takes cells for as long as they are sound numbers, as most are. Returns how many."""
+    for count in range(stop - cell):
+        place, to = np.uint64(cell + count), np.uint64(at + count)
+        column, number = np.uint32(cells.columns[place]), cells.numbers[place]
+        is_read = (modes[column] == BY_VALUE) | (modes[column] == AS_NUMBER)
+        if not (is_read & (cells.texts[place] == NO_TEXT) & (lowest <= number) & (number < np.inf)):
+            return count
+        numbers.columns[to], numbers.values[to] = column * PARTS, number + 0.0
+    return stop - cell
+
+
 @tight_kernel
 def _read_cells(
     cells: Cells,
@@ -127,9 +144,15 @@ def _read_cells(
     numbers, tokens, used = entries
     data = values.normal
     at, token = numbers.starts[0], tokens.starts[0]
-    lowest = 0.0 if non_negative else -np.inf
+    lowest = 0.0 if non_negative else -_LARGEST
     for row in range(len(faults)):
-        for cell in range(cells.starts[row], cells.starts[row + 1]):
+        unread, row_end = cells.starts[row], cells.starts[row + 1]
+        while unread < row_end:
+            copied = _copy_numbers(cells, unread, row_end, rules.modes, lowest, numbers, at)
+            cell, at = unread + copied, at + copied
+            if cell == row_end:
+                break
+            unread = cell + 1
             place = np.uint64(cell)
             column, number, text = cells.columns[place], cells.numbers[place], cells.texts[place]
             mode, slot, kind = rules.modes[np.uint32(column)], column * PARTS, NUMBER

@@ -27,13 +27,12 @@ from rillet.events.cells import (
     Problem,
     element_name,
 )
+from rillet.events.rectangle import Block, rectangle
 from rillet.events.rows import PROBLEM_COLUMN
 from rillet.events.texts import Texts, starts_of
 from rillet.kernels import F64, I32, I64, Array
 from rillet.limits import Limits
 
-_BLOCK_ROWS = 2_048
-"""Columns are turned into rows this many at a time, so that they stay in the cache."""
 _TEXT_EXPANSION = 4
 """A dictionary's text may come to this many times the largest body."""
 _PANDAS_INDEX = "__index_level_"
@@ -59,12 +58,15 @@ class _Leaf(NamedTuple):
 
 
 class _Flattener:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, cells: int) -> None:
+        """`cells` are already taken."""
+        if cells > limits.max_values:
+            raise too_many_values(limits)
         self.limits = limits
         self.name_bytes = limits.max_id_bytes
         self.pool = [SHARED_TEXTS]
         self.texts = len(SHARED_TEXTS.starts) - 1
-        self.cells = self.fields = self.text_bytes = 0
+        self.cells, self.fields, self.text_bytes = cells, 0, 0
 
     def leaves(self, array: pa.Array, place: _Place) -> Iterator[_Leaf]:
         if self.cells + len(array) > self.limits.max_values:
@@ -169,7 +171,7 @@ class _Flattener:
             return _numpy(array.view(pa.int64())) / _PER_SECOND[kind.unit]
         if pa.types.is_floating(kind) or pa.types.is_integer(kind):
             numbers = _numpy(array).astype(np.float64, copy=False)
-            if pa.types.is_floating(kind) or not (np.abs(numbers) >= EXACT_INTEGERS).any():
+            if _are_exact(numbers, kind):
                 return numbers
         try:
             strings = array.cast(pa.large_string())
@@ -199,6 +201,10 @@ def _numpy(array: pa.Array) -> Array:
     return values
 
 
+def _are_exact(numbers: F64, kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or not (np.abs(numbers) >= EXACT_INTEGERS).any()
+
+
 def _storage(array: pa.ExtensionArray) -> pa.Array:
     if isinstance(array.type, pa.UuidType):
         return pa.array([None if each is None else str(each) for each in array.to_pylist()])
@@ -222,22 +228,6 @@ def _repeated(place: _Place, counts: Array) -> _Place:
     return place._replace(rows=place.rows.repeat(counts), columns=place.columns.repeat(counts))
 
 
-def _rectangle(leaves: list[_Leaf], size: int) -> Cells:
-    """Leaves with one value for each row."""
-    width = len(leaves)
-    numbers, texts = np.empty((size, width)), np.full((size, width), NO_TEXT, np.int32)
-    for start in range(0, size, _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        for column, (_, values) in enumerate(leaves):
-            if values.dtype == np.float64:
-                numbers[block, column] = values[block]
-            else:
-                numbers[block, column], texts[block, column] = np.nan, values[block]
-    columns = np.empty((size, width), np.int32)
-    columns[:] = np.arange(width, dtype=np.int32)
-    return Cells(np.arange(size + 1) * width, columns.ravel(), numbers.ravel(), texts.ravel())
-
-
 def _with_nested(flat: Cells, width: int, leaves: list[_Leaf]) -> Cells:
     size = len(flat.starts) - 1
     parts = [(np.arange(size).repeat(width), flat.columns, flat.numbers, flat.texts)]
@@ -253,25 +243,42 @@ def _with_nested(flat: Cells, width: int, leaves: list[_Leaf]) -> Cells:
     return Cells(starts, columns[order], numbers[order], texts[order])
 
 
+def _number_blocks(table: pa.Table, names: dict[int, str]) -> Iterator[Block]:
+    """Takes columns of numbers out of `names`, a type at a time, for no cost by the column."""
+    types = table.schema.types
+    by_type: dict[int, list[int]] = {}
+    for at in names:
+        by_type.setdefault(types[at].id, []).append(at)
+    for columns in by_type.values():
+        kind = types[columns[0]]
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+            tensor = table.select(columns).to_tensor(null_to_nan=True, row_major=False)
+            numbers = tensor.to_numpy().T.astype(np.float64, copy=False)
+            if _are_exact(numbers, kind):
+                yield Block([names.pop(at) for at in columns], numbers)
+
+
 def table_grid(table: pa.Table, ignore: frozenset[str], limits: Limits) -> Grid:
-    flattener = _Flattener(limits)
     problems: dict[int, Problem] = {}
-    leaves: list[_Leaf] = []
-    for key, column in zip(table.column_names, table.columns, strict=True):
+    wanted: dict[int, str] = {}
+    for at, key in enumerate(table.column_names):
         name = field_name(None, key, limits.max_id_bytes)
         if key == PROBLEM_COLUMN:
-            details = enumerate(column.cast(pa.string()).to_pylist())
+            details = enumerate(table.column(at).cast(pa.string()).to_pylist())
             problems = {row: Problem(detail) for row, detail in details if detail}
         elif name not in ignore and not key.startswith(_PANDAS_INDEX):
-            array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            leaves += flattener.leaves(array, _Place([name]))
-    # In order of name, so that rows seldom need sorting.
-    leaves.sort(key=lambda leaf: leaf.place.names[0])
-    flat = [leaf for leaf in leaves if leaf.place.rows is None]
-    nested = [leaf for leaf in leaves if leaf.place.rows is not None]
-    cells = _rectangle(flat, table.num_rows)
-    if nested:
-        cells = _with_nested(cells, len(flat), nested)
-    names = tuple(name for leaf in flat + nested for name in leaf.place.names)
+            wanted[at] = name
+    blocks = [*_number_blocks(table, wanted)]
+    flattener = _Flattener(limits, sum(block.values.size for block in blocks))
+    leaves: list[_Leaf] = []
+    for at, name in wanted.items():
+        column = table.column(at)
+        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        leaves += flattener.leaves(array, _Place([name]))
+    blocks += [Block(at.names, values[None]) for at, values in leaves if at.rows is None]
+    names, cells = rectangle(blocks, table.num_rows)
+    if nested := [leaf for leaf in leaves if leaf.place.rows is not None]:
+        cells = _with_nested(cells, len(names), nested)
+        names += [name for leaf in nested for name in leaf.place.names]
     pool = Texts.concat(flattener.pool) if len(flattener.pool) > 1 else SHARED_TEXTS
-    return Grid(names, cells, pool, problems)
+    return Grid(tuple(names), cells, pool, problems)

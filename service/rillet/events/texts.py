@@ -22,9 +22,15 @@ def hash_bytes(data: U8, start: int, stop: int) -> np.uint64:
     """Stored models hold these hashes, so the function can never change."""
     bits = mix(np.uint64(stop - start) + np.uint64(0x9E3779B97F4A7C15))
     for block in range(start, stop, 8):
-        word = np.uint64(0)
-        for at in range(block, min(block + 8, stop)):
-            word = (word << np.uint64(8)) | np.uint64(data[at])
+        word, end = np.uint64(0), min(block + 8, stop)
+        if block + 8 <= len(data):
+            # Eight bytes compile to one load, where fewer would be a loop that is hard to predict.
+            for at in range(8):
+                word = (word << np.uint64(8)) | np.uint64(data[np.uint64(block + at)])
+            word >>= np.uint64(8 * (block + 8 - end))
+        else:
+            for at in range(block, end):
+                word = (word << np.uint64(8)) | np.uint64(data[at])
         bits = mix(bits ^ word)
     return bits
 

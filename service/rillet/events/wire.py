@@ -8,7 +8,7 @@ from rillet.events.decimals import narrowed, widened
 from rillet.events.texts import Texts
 from rillet.kernels import F64, Array
 
-NARROWED_FROM_VALUES = 4096
+COMPACTED_FROM_VALUES = 4096
 """From here on, what Redis takes to write and sync an entry depends on its size."""
 _SAMPLE = slice(64)
 
@@ -60,7 +60,7 @@ def _as_singles(numbers: F64) -> WireSingles | None:
 
 def _pack_values(values: Array) -> WireValues:
     """Every form gives the same bits back."""
-    if len(values) < NARROWED_FROM_VALUES or values.dtype != np.float64:
+    if len(values) < COMPACTED_FROM_VALUES or values.dtype != np.float64:
         return values.data
     if singles := _as_singles(values[_SAMPLE]) and _as_singles(values):
         return singles
@@ -84,7 +84,8 @@ def _pack_sparse(table: Sparse) -> WireSparse:
         return WireSparse(_NOTHING, _NOTHING, _NOTHING)
     width = int(starts[1])
     if (
-        size * width == len(values)
+        len(values) >= COMPACTED_FROM_VALUES
+        and size * width == len(values)
         and (starts[1:] - starts[:-1] == width).all()
         and (columns[width:] == columns[:-width]).all()
     ):
