@@ -53,6 +53,10 @@ def tokens(*texts):
     return sorted(map(hash_text, texts))
 
 
+def in_order(*texts):
+    return [*map(hash_text, texts)]
+
+
 def rows_of(batch):
     """Checks what learners rely on. Tokens are lists of hashes, and roles start with @."""
     assert batch.fields == sorted(set(batch.fields))

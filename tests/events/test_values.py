@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rillet.errors import Invalid
 from rillet.events.schema import Role, Schema, normal_text
-from tests.events.reading import LABELLED, as_json, as_text, read, read_one, refusal, tokens
+from tests.events.reading import LABELLED, as_json, as_text, in_order, read, read_one, refusal, tokens
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 TIMED = Schema((Role("time", ("t",), "time"),))
@@ -71,7 +71,7 @@ def test_a_category_is_its_normal_text(text):
     ],
 )
 def test_words(text, words):
-    assert read_one({"a": text}) == {"a": tokens(normal_text(text)), "a:WORDS": tokens(*words)}
+    assert read_one({"a": text}) == {"a": tokens(normal_text(text)), "a:WORDS": in_order(*words)}
 
 
 def test_one_word_counts_as_a_word_only_in_declared_text():

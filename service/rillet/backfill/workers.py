@@ -23,6 +23,7 @@ Task = Callable[[Iterator[Chunk]], Result]
 LOOPBACK = "127.0.0.1"
 WORKER_WAIT_S = 60
 _CONFIG = {
+    "distributed.worker.multiprocessing-method": "forkserver",
     # Each task carries the model as it then stands.
     "distributed.admin.large-graph-warning-threshold": "4GB",
     # Dask's watch on itself would take time from the workers.
@@ -87,7 +88,6 @@ class Workers:
                 security=True,
                 dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
-                preload="rillet.backfill.learning",
                 silence_logs=logging.CRITICAL,
             )
         )
@@ -119,8 +119,8 @@ class Workers:
         `ramp_rows`, one piece runs at a time at first, and one more for each so many rows done.
         """
         running: deque[tuple[Piece, Place, Task[Any], Any]] = deque()
-        # One more than there are workers, so that none waits for this process.
-        most = self.count() + 1
+        # Each worker has its next piece at hand, and so never waits for this process.
+        most = 2 * self.count()
         source, place, rows = None, Place(), 0
         for piece in pieces:
             if piece.source is not source:

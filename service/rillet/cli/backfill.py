@@ -1,6 +1,5 @@
 """The command that teaches a model large files in parallel."""
 
-import os
 import time
 from contextlib import closing
 from dataclasses import asdict
@@ -16,6 +15,7 @@ from rillet.cli.options import AsJson, Name, Url, connect, option
 from rillet.cli.output import counted, print_lines, say, warn
 from rillet.errors import Invalid, Malformed, RilletError
 from rillet.events.body import ReadOptions
+from rillet.startup import loading_for_good
 
 if TYPE_CHECKING:
     from rillet.backfill.run import Backfill
@@ -69,10 +69,13 @@ def backfill(
     if not (find_spec("distributed") and find_spec("cryptography")):
         raise RilletError("backfill needs Dask, which the extra rillet[backfill] installs")
     started = time.monotonic()
-    # Merging takes small matrices, and the cores belong to the workers.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from rillet.backfill.run import Backfill
-    from rillet.backfill.workers import Workers
+    if not scheduler:
+        from rillet.backfill.parent import start_parent
+
+        start_parent()
+    with loading_for_good():
+        from rillet.backfill.run import Backfill
+        from rillet.backfill.workers import Workers
 
     options = ReadOptions(on_error is reading.ErrorRule.SKIP, delimiter, decimal, date_format)
     with (

@@ -12,7 +12,7 @@ from rillet.events.bounds import too_many_bytes
 from rillet.events.cells import Grid
 from rillet.events.documents import Document, read_json, read_json_lines
 from rillet.events.flatten import flatten
-from rillet.events.formats import JSON, JSON_LINES, format_of
+from rillet.events.formats import CSV, JSON, JSON_LINES, format_of
 from rillet.events.schema import Role, Schema
 from rillet.limits import Limits
 
@@ -138,3 +138,8 @@ def warm() -> None:
     )
     events = '[{"id": 1, "y": 1, "w": 1, "a": 1, "b": ["\u00e9"]}, {"a": 1, "A": 1}]'
     decode([Body(events.encode(), options=ReadOptions(skip_errors=True))], Schema(roles), Limits())
+
+
+def warm_tables() -> None:
+    """Likewise for tables, which also imports PyArrow."""
+    decode([Body(b"a,b\n1.5,c\n", CSV)], Schema(), Limits())

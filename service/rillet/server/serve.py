@@ -17,8 +17,8 @@ from uvicorn.supervisors import Multiprocess
 
 from rillet.addresses import is_loopback
 from rillet.errors import Invalid, Unavailable
-from rillet.limits import MIB
 from rillet.logs import start_logging
+from rillet.startup import NUMERIC_ENVIRONMENT
 from rillet.server.compile import compile_kernels
 from rillet.server.worker import worker_app
 from rillet.settings import Settings
@@ -31,19 +31,6 @@ HUNG_AFTER_S = 120
 KEEP_ALIVE_S = 75
 """Longer than the 60 s of common proxies, so that they close first."""
 REDIS_WAIT_S = 10.0
-WORKER_ENVIRONMENT = {
-    # Sums split over threads round differently from run to run, and replicas must agree.
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "VECLIB_MAXIMUM_THREADS": "1",
-    "PYTHONHASHSEED": "0",
-    # glibc would hand each large request's buffers back, and then fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(8 * MIB),
-    "MALLOC_TRIM_THRESHOLD_": str(64 * MIB),
-    "MALLOC_ARENA_MAX": "2",
-    # Large tables are read at random, which costs much less on huge pages.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-}
 logger = logging.getLogger(__name__)
 
 
@@ -109,7 +96,7 @@ def _url(settings: Settings, listener: socket.socket) -> str:
 
 def serve(settings: Settings) -> None:
     start_logging()
-    os.environ.update(WORKER_ENVIRONMENT)
+    os.environ.update(NUMERIC_ENVIRONMENT)
     # Until the workers' supervisor takes the signal over, it must still unwind this stack.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:

@@ -10,6 +10,7 @@ from typing import Any
 
 from rillet.logs import start_logging
 from rillet.settings import Settings
+from rillet.startup import loading_for_good
 
 GIL_TURN_S = 0.00005
 """How long the event loop and a thread that is learning can keep each other waiting."""
@@ -27,13 +28,11 @@ def _exit_with_parent() -> None:
 def worker_app(settings: Settings, counters_dir: Path) -> Any:
     start_logging()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    gc.disable()
-    # Imported here to keep Numba out of the parent.
-    from rillet.api.app import create_app
+    with loading_for_good():
+        # Imported here to keep Numba out of the parent.
+        from rillet.api.app import create_app
 
-    app = create_app(settings, counters_dir)
-    gc.freeze()
+        app = create_app(settings, counters_dir)
     gc.set_threshold(YOUNG_OBJECTS)
-    gc.enable()
     sys.setswitchinterval(GIL_TURN_S)
     return app
