@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.events.schema import source_field
 from rillet.kernels import F64, I64, Array, Bools, tight_kernel
-from rillet.learners.slots import BySlot, Slots
+from rillet.learners.slots import Slots
 
 SPARSE_DENSITY = 0.25
 """Where events hold under this share of the number fields, an absent number is 0, not unknown."""
@@ -72,7 +71,7 @@ class Moments(NamedTuple):
 def fit_scaling(slots: Slots, fields: list[str], moments: Moments, scale: bool) -> Scaling:
     """With `scale`, each of the user's fields gets a variance of 1, over however many slots."""
     width = len(moments.held)
-    columns, is_number, origins = BySlot._make(array[:width] for array in slots.by_slot)
+    is_number, origins = slots.by_slot.is_number[:width], slots.by_slot.origins[:width]
     numbers_held = moments.held[is_number]
     is_sparse = numbers_held.sum() < SPARSE_DENSITY * moments.weight * len(numbers_held)
     absent_is_zero = ~is_number | is_sparse
@@ -85,10 +84,8 @@ def fit_scaling(slots: Slots, fields: list[str], moments: Moments, scale: bool) 
             # By their variance, the rarest counts would outweigh all others.
             mean_squares = ratio(moments.scatter(origins, ~is_number), moments.held) + means**2
             variances = np.where(is_number, mean_squares, variances)
-        sources: dict[str, int] = {}
-        names = (source_field(fields[column]) for column in columns.tolist())
-        groups = np.array([sources.setdefault(name, len(sources)) for name in names], np.int64)
-        variances = sums_by(groups, variances)[groups]
+        sources = slots.sources(fields, width)
+        variances = sums_by(sources, variances)[sources]
         variances = np.where(is_number, variances, np.maximum(variances, MIN_CATEGORY_VARIANCE))
         factors = np.where(variances > MIN_VARIANCE, variances, 1.0) ** -0.5
     return Scaling(np.where(absent_is_zero, 0.0, means), factors, absent_is_zero)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch, Sparse
-from rillet.events.schema import derived_field
+from rillet.events.schema import derived_field, source_field
 from rillet.events.texts import mix
 from rillet.kernels import F64, I32, I64, Bools, tight_kernel
 from rillet.learners.ids import LIMIT, NONE, SIZE, IdTable, Index, claim, find
@@ -185,6 +185,8 @@ class Slots(Stateful):
         integers, reals = np.zeros(0, np.int64), np.zeros(0)
         self.by_column = ByColumn(integers, integers, integers, integers, reals, integers)
         self.by_slot = BySlot(integers, np.zeros(0, np.bool_), reals)
+        self._source_numbers: dict[str, int] = {}
+        self._sources = integers
 
     @property
     def is_full(self) -> bool:
@@ -203,6 +205,14 @@ class Slots(Stateful):
         """Which of the first slots hold numbers, and their names. Categories are only hashes."""
         slots = np.flatnonzero(self.by_slot.is_number[:width])
         return slots, [fields[column] for column in self.by_slot.columns[slots].tolist()]
+
+    def sources(self, fields: list[str], width: int) -> I64:
+        """For each of the first slots, a number for the user's field that it comes from."""
+        numbers = self._source_numbers
+        if names := fields[len(self._sources) :]:
+            added = [numbers.setdefault(source_field(name), len(numbers)) for name in names]
+            self._sources = np.append(self._sources, added)
+        return self._sources[self.by_slot.columns[:width]]
 
     def _add_columns(self, fields: list[str]) -> None:
         known = len(self.by_column.counts)

@@ -71,8 +71,3 @@ def test_a_tight_group_that_shrinks_to_one_micro_cluster_stays_a_cluster():
     )
     model = fitted("clusterer", table, algorithm="spectral", k=3)
     assert adjusted_rand_score(labels, answers(model, table, "cluster")) == 1
-
-
-def test_large_solves_are_announced():
-    assert not fitted("clusterer", rings(20)[0], algorithm="spectral").learner.is_slow(1)
-    assert fitted("clusterer", rings(140)[0], algorithm="spectral").learner.is_slow(1)

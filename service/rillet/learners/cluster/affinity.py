@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
+import scipy.linalg
 from pydantic import Field
 
 from rillet.kernels import F64, I64
-from rillet.learners.cluster.micro import MicroClusterer
+from rillet.learners.cluster.micro import USUAL_GROWTH, MicroClusterer
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import Sums
+from rillet.learners.cluster.sums import Sums
 from rillet.learners.cluster.ward import squared_distances
 from rillet.learners.partition import embedded_labels
+from rillet.learners.schedule import NARROW_WIDTH
 
 NEIGHBOUR = 7
 """The neighbour whose distance sets a point's bandwidth."""
@@ -23,7 +25,7 @@ SQUARED_BANDWIDTHS = (0.45, 0.16, 0.06)
 """As multiples of the product of two points' distances to that neighbour."""
 BACKGROUND = 1e-7
 """Every pair is linked by this share of the mean affinity, so that no eigenvalue is mere noise."""
-MAX_EXPONENT = 100.0
+MAX_EXPONENT = 80.0
 """Keeps affinities clear of subnormal numbers, which are slow."""
 MIN_WEIGHT = 1e-3
 """Of the mean. Faded micro-clusters would otherwise make the eigenproblem ill-conditioned."""
@@ -33,11 +35,14 @@ links among a micro-cluster's own events count too."""
 MIN_SQUARED_DISTANCE = 1e-14
 ORDINARY_DISTANCE = 4
 """Squared, as a multiple of that between neighbouring micro-clusters."""
-QUICK_SIZE = 128
-"""Micro-clusters that one solve gets through in about 10 ms."""
+YOUNG_GROWTH = 1 / 32
+FIXED_CUT_S, PAIR_S = 0.002, 1e-7
+"""Roughly what the cuts of one solve take: in any case, and for each pair of points."""
 SPARE_VECTORS = 10
-INVERSE_STEPS = 12
-POINTS_PER_VECTOR = 8
+MAX_INVERSE_STEPS = 12
+SETTLED_CHANGE = 0.02
+"""Steps stop once no wanted eigenvalue changes by this share."""
+POINTS_PER_VECTOR = 5
 """With no more points than this for each vector iterated, a full decomposition is quicker."""
 
 
@@ -66,19 +71,21 @@ class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
     def _polished(self, links: F64, masses: F64, labels: I64) -> I64:
         return labels
 
-    def is_slow(self, rows: int) -> bool:
-        """Any event can bring a solve forward, so only the size of the solve matters."""
-        return self.solved_size + rows > QUICK_SIZE
+    def _partition_s(self, size: int, width: int) -> float:
+        return FIXED_CUT_S + PAIR_S * size * size
 
-    def _ordinary_distance(self, prototypes: Sums) -> float:
+    def _ordinary_distance(self, points: F64, prototypes: Sums) -> float:
         if len(prototypes.weights) == 1:
             return 0.0
-        spacings = np.partition(squared_distances(self._points(prototypes)), 1)[:, 1]
+        distances = squared_distances(points)
+        np.fill_diagonal(distances, np.inf)
+        spacings = distances.min(axis=1)
         return ORDINARY_DISTANCE * float(np.average(spacings, weights=prototypes.weights))
 
     def _solve_growth(self, events: int) -> float:
         # While points are few, a handful missing can break a thin shape in two.
-        return 1 / 32 if events < self.min_capacity else 1 / 8
+        is_narrow = len(self.scaling.factors) <= NARROW_WIDTH
+        return YOUNG_GROWTH if is_narrow and events < self.min_capacity else USUAL_GROWTH
 
     def _exponents(self, points: F64) -> Iterator[F64]:
         distances = squared_distances(points)
@@ -111,29 +118,36 @@ class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
 
 def _links(exponents: F64, weights: F64) -> F64:
     """The kernel, added up over the pairs of events in two micro-clusters."""
-    links: F64 = np.exp(-np.minimum(exponents, MAX_EXPONENT))
+    links = np.exp(-np.minimum(exponents, MAX_EXPONENT), dtype=np.float32).astype(np.float64)
     np.fill_diagonal(links, 0)
-    links /= links.sum(axis=1).mean()
+    links *= len(links) / links.sum()
     links += BACKGROUND / len(links)
     np.fill_diagonal(links, 0)
-    links *= np.outer(weights, weights)
+    links *= weights
+    links *= weights[:, None]
     return links
 
 
 def _lowest_modes(
     links: F64, masses: F64, count: int, random: np.random.Generator
 ) -> tuple[F64, F64]:
-    """By inverse iteration, since SciPy's partial eigensolver holds the interpreter's lock."""
-    laplacian = np.diag(links.sum(axis=1)) - links
-    laplacian /= np.outer(np.sqrt(masses), np.sqrt(masses))
+    """The Laplacian's lowest eigenvalues and their vectors, by inverse iteration."""
+    scales = masses**-0.5
+    shifted = links * -scales
+    shifted *= scales[:, None]
+    np.fill_diagonal(shifted, links.sum(axis=1) / masses + BACKGROUND)
     if len(masses) <= POINTS_PER_VECTOR * (count + SPARE_VECTORS):
-        return np.linalg.eigh(laplacian)
-    inverse = np.linalg.inv(laplacian + BACKGROUND * np.eye(len(masses)))
-    basis = random.standard_normal((len(masses), count + SPARE_VECTORS))
-    for _ in range(INVERSE_STEPS):
-        basis = np.linalg.qr(inverse @ basis)[0]
-    values, rotation = np.linalg.eigh(basis.T @ laplacian @ basis)
-    return values, basis @ rotation
+        values, vectors = np.linalg.eigh(shifted)
+        return values - BACKGROUND, vectors
+    factor = scipy.linalg.cho_factor(shifted.T, lower=True, check_finite=False)
+    basis, gains = random.standard_normal((len(masses), count + SPARE_VECTORS)), np.zeros(count)
+    for _ in range(MAX_INVERSE_STEPS):
+        basis, triangle = np.linalg.qr(scipy.linalg.cho_solve(factor, basis, check_finite=False))
+        before, gains = gains, np.abs(triangle.diagonal()[:count])
+        if (np.abs(gains - before) < SETTLED_CHANGE * gains).all():
+            break
+    values, rotation = np.linalg.eigh(basis.T @ (shifted @ basis))
+    return values - BACKGROUND, basis @ rotation
 
 
 def _evenness(labels: I64, weights: F64, k: int) -> float:

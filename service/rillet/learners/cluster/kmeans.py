@@ -5,7 +5,8 @@ import numpy as np
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.micro import MicroClusterer
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import SURPRISE, TOLERANCE, Sums
+from rillet.learners.cluster.stream import SURPRISE, TOLERANCE
+from rillet.learners.cluster.sums import Sums
 from rillet.learners.partition import Search
 
 RESTARTS = 3
@@ -17,8 +18,8 @@ MAX_RESTARTED_CENTRES = 160
 """With many clusters a fresh start seldom beats breathing, and costs more."""
 ORDINARY_DISTANCE = 1.1
 """Squared, as a multiple of the mean."""
-QUICK_WORK = 200_000
-"""Micro-clusters times slots times k that one solve gets through in about 10 ms."""
+FIXED_SEARCH_S, TERM_S = 0.002, 2e-8
+"""Roughly what a search takes: in any case, and for each point, dimension and cluster."""
 
 
 class KMeans(MicroClusterer[ClustererSpec]):
@@ -30,13 +31,8 @@ class KMeans(MicroClusterer[ClustererSpec]):
     capacity_per_cluster = 12
     min_fading_gap = 16
 
-    def is_slow(self, rows: int) -> bool:
-        """Any event can bring a solve forward, so only the size of the solve matters."""
-        capacity = len(self.micro.weights)
-        return capacity * max(self.slots.table.size * self.spec.k, capacity) > QUICK_WORK
-
-    def _solve_growth(self, events: int) -> float:
-        return 1 / 8
+    def _partition_s(self, size: int, width: int) -> float:
+        return FIXED_SEARCH_S + TERM_S * size * width * self.spec.k
 
     def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
         has_changed = self.progress.levels[SURPRISE] > self.progress.levels[TOLERANCE]
@@ -48,5 +44,5 @@ class KMeans(MicroClusterer[ClustererSpec]):
     def _prototypes(self, sums: Sums) -> Sums:
         return self._clusters(sums)
 
-    def _ordinary_distance(self, prototypes: Sums) -> float:
+    def _ordinary_distance(self, points: F64, prototypes: Sums) -> float:
         return ORDINARY_DISTANCE * self._cost(prototypes) / float(prototypes.weights.sum())

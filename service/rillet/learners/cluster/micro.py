@@ -11,19 +11,13 @@ from rillet.learners.base import Json, Outputs
 from rillet.learners.cluster import stream
 from rillet.learners.cluster.base import NOT_READY, Clusterer
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import (
-    DUE,
-    EVENTS,
-    SIZE,
-    Answers,
-    Places,
-    Progress,
-    Sums,
-    absorb,
-)
+from rillet.learners.cluster.stream import DUE, EVENTS, SIZE, Answers, Places, Progress, absorb
+from rillet.learners.cluster.sums import Sums, cost_within, group_means, pooled
 from rillet.learners.cluster.ward import ward_groups
 from rillet.learners.partition import lasting_numbers
-from rillet.learners.scaling import MIN_VARIANCE, Moments, Scaling, excess, fit_scaling, ratio
+from rillet.learners.roots import narrowed
+from rillet.learners.scaling import MIN_VARIANCE, Moments, Scaling, fit_scaling
+from rillet.learners.schedule import solves_are_slow
 from rillet.learners.slots import MAX_SLOTS, Rows, Slots
 from rillet.learners.state import grown, roomy
 
@@ -41,20 +35,12 @@ TOLERATED_SHARE = 0.008
 TOLERATED_EVENTS = 6
 """Surprise brings a solve forward at the ordinary distance of this share of all events, plus so
 many more."""
+USUAL_GROWTH = 1 / 8
+"""The share by which the stream grows between solves."""
 SOLVES_PER_HALF_LIFE = 4
 MAX_SOLVE_GAP = 32_768
-
-
-def pooled(sums: Sums, groups: I64, count: int) -> Sums:
-    """Adds up the micro-clusters of each group, which takes the label of its heaviest."""
-    order = np.lexsort((-sums.weights, groups))
-    firsts = np.searchsorted(groups[order], np.arange(count))
-    weights, held, totals = (np.add.reduceat(array[order], firsts) for array in sums[:3])
-    return Sums(weights, held, totals, sums.labels[order[firsts]], sums.squares)
-
-
-def _moments(sums: Sums) -> Moments:
-    return Moments(sums.weights.sum(), sums.held.sum(axis=0), sums.sums.sum(axis=0), sums.squares)
+FIXED_SOLVE_S, CELL_S = 0.001, 2e-8
+"""Roughly what a solve takes besides its partition: in any case, and for each cell."""
 
 
 class MicroClusterer(Clusterer[MicroSpec]):
@@ -91,15 +77,25 @@ class MicroClusterer(Clusterer[MicroSpec]):
         """A label below k for each micro-cluster."""
 
     @abstractmethod
-    def _solve_growth(self, events: int) -> float:
-        """The share by which the stream grows before the next solve."""
+    def _partition_s(self, size: int, width: int) -> float:
+        """Roughly how long it takes to partition so many points of so many dimensions."""
 
     @abstractmethod
-    def _ordinary_distance(self, prototypes: Sums) -> float:
+    def _ordinary_distance(self, points: F64, prototypes: Sums) -> float:
         """Squared. An event beyond it from every prototype is a sign of a new or moved cluster."""
+
+    def _solve_growth(self, events: int) -> float:
+        return USUAL_GROWTH
 
     def _prototypes(self, sums: Sums) -> Sums:
         return sums
+
+    def is_slow(self, rows: int) -> bool:
+        """Any event can bring a solve forward, so the next one counts as due."""
+        events, width = int(self.progress.counts[EVENTS]), self.slots.table.size
+        size = min(int(self.progress.counts[SIZE]) + rows, len(self.micro.weights))
+        solve_s = FIXED_SOLVE_S + CELL_S * size * width + self._partition_s(size, min(size, width))
+        return solves_are_slow(events + rows, events + 1, self._solve_growth(events), solve_s)
 
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
         rows = self.slots.learn(batch)
@@ -137,9 +133,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
         scratch = np.zeros(capacity, np.float32), np.empty(capacity)
         row = 0
         while row < size:
-            places = self.anchors, self.prototypes, self.prototype_labels
-            frame = self.scaling, self.slots.by_slot.origins, self.unit
-            row = absorb(self.micro, *places, *frame, self.progress, rows, row, answers, *scratch)
+            model = self.micro, self.anchors, self.prototypes, self.prototype_labels
+            frame = self.scaling, self.slots.by_slot.origins, self.unit, self.spec.scale
+            row = absorb(*model, *frame, self.progress, rows, row, answers, *scratch)
             if self.progress.counts[EVENTS] == self.progress.counts[DUE]:
                 self._solve(fields, int(rows.widths[row - 1]))
         return answers._asdict()
@@ -149,36 +145,24 @@ class MicroClusterer(Clusterer[MicroSpec]):
         weights, held, sums, labels, squares = self.micro
         fade = 1 / self.progress.levels[stream.BOOST]
         kept = weights > FADED * weights.sum()
-        held, sums = held[kept, :width] * fade, sums[kept, :width] * fade
-        return Sums(weights[kept] * fade, held, sums, labels[kept], squares[:width] * fade)
-
-    def _means(self, sums: Sums) -> F64:
-        """In the user's units. A number that no event of a group held takes the stream's mean."""
-        shifts, _, absent_is_zero = self.scaling
-        counted = np.where(absent_is_zero, sums.weights[:, None], sums.held)
-        means = ratio(sums.sums, counted)
-        means += ratio(sums.held, counted) * self.slots.by_slot.origins[: len(shifts)]
-        return np.where(counted > 0, means, shifts)
+        by_row = weights[kept], held[kept, :width], sums[kept, :width]
+        for array in by_row:
+            array *= fade
+        return Sums(*by_row, labels[kept], squares[:width] * fade)
 
     def _points(self, sums: Sums) -> F64:
-        points = (self._means(sums) - self.scaling.shifts) * self.scaling.factors
-        return points.clip(-stream.MAX_COORDINATE, stream.MAX_COORDINATE)
+        points = group_means(sums, self.slots.by_slot.origins, self.scaling)
+        points -= self.scaling.shifts
+        points *= self.scaling.factors
+        return points.clip(-stream.MAX_COORDINATE, stream.MAX_COORDINATE, out=points)
 
     def _cost(self, sums: Sums) -> float:
-        """The sum of squared distances from every event to the mean of its group."""
-        _, factors, absent_is_zero = self.scaling
-        origins = self.slots.by_slot.origins[: len(factors)]
-        offsets = ratio(sums.sums, sums.held)
-        within = excess(sums.squares, (sums.sums * offsets).sum(axis=0))
-        if absent_is_zero.any():
-            absent = excess(1.0, sums.held / sums.weights[:, None])
-            within += absent_is_zero * ((origins + offsets) ** 2 * absent * sums.held).sum(axis=0)
-        return float((within * factors * factors).sum())
+        return cost_within(sums, self.slots.by_slot.origins, self.scaling)
 
     def _compacted(self, sums: Sums, fields: list[str]) -> Sums:
         """Fits the scaling to these micro-clusters, and thins them if they are crowded."""
         capacity = len(self.micro.weights)
-        self._rescale(fields, _moments(sums))
+        self._rescale(fields, sums.moments())
         if len(sums.weights) > CROWDED * capacity:
             count = int(THINNED * capacity)
             sums = pooled(sums, ward_groups(self._points(sums), sums.weights, count), count)
@@ -186,7 +170,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     def _store(self, sums: Sums) -> None:
         for stored, solved in zip(self.micro, sums, strict=True):
-            stored.fill(0)
+            stored[len(solved) :] = 0
             stored[tuple(map(slice, solved.shape))] = solved
 
     def _solve(self, fields: list[str], width: int) -> None:
@@ -194,19 +178,20 @@ class MicroClusterer(Clusterer[MicroSpec]):
         sums, capacity = self._compacted(self._in_use(width), fields), len(self.micro.weights)
         points, events = self._points(sums), int(self.progress.counts[EVENTS])
         random = np.random.default_rng([self.spec.seed, events])
-        labels = self._partition(_narrowed(points), sums, random)
+        narrow_points = narrowed(points)
+        labels = self._partition(narrow_points, sums, random)
         sums.labels[:] = lasting_numbers(labels, sums.labels, sums.weights, self.spec.k)[labels]
 
         self._store(sums)
         prototypes, absent_is_zero = self._prototypes(sums), self.scaling.absent_is_zero
         self.anchors = Places.of(points, absent_is_zero, capacity, np.float32)
         self.prototype_labels = prototypes.labels
-        everything = pooled(sums, np.zeros(len(points), np.int64), 1)
+        everything = pooled(prototypes, np.zeros_like(prototypes.labels), 1)
         positions = np.concatenate([self._points(prototypes), self._points(everything)])
         self.prototypes = Places.of(positions, absent_is_zero, len(positions), np.float64)
-        self._plan(sums, prototypes)
+        self._plan(sums, self._ordinary_distance(narrow_points, prototypes))
 
-    def _plan(self, sums: Sums, prototypes: Sums) -> None:
+    def _plan(self, sums: Sums, ordinary_distance: float) -> None:
         """Sets what opens a micro-cluster, and what sets off the next solve."""
         events, half_life = int(self.progress.counts[EVENTS]), self.spec.half_life or np.inf
         fading_gap = max(half_life / SOLVES_PER_HALF_LIFE, self.min_fading_gap)
@@ -216,7 +201,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
         levels = self.progress.levels
         levels[[stream.BOOST, stream.DEBT, stream.SURPRISE]] = 1, 0, 0
         levels[stream.PRICE] = OPENING_PRICE * self._cost(sums) / len(self.micro.weights)
-        levels[stream.ALLOWANCE] = self._ordinary_distance(prototypes)
+        levels[stream.ALLOWANCE] = ordinary_distance
         tolerated = TOLERATED_SHARE + TOLERATED_EVENTS / min(events, half_life)
         levels[stream.TOLERANCE] = tolerated * sums.weights.sum() * levels[stream.ALLOWANCE]
 
@@ -239,7 +224,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
             return {"clusters": [], "cost": 0.0, "slots_full": False}
         clusters = self._clusters(sums)
         slots, names = self.slots.number_fields(fields, width)
-        centres = self._means(clusters)[:, slots].tolist()
+        centres = group_means(clusters, self.slots.by_slot.origins, self.scaling)[:, slots].tolist()
         described = zip(clusters.labels.tolist(), clusters.weights.tolist(), centres, strict=True)
         return {
             "clusters": [
@@ -249,12 +234,3 @@ class MicroClusterer(Clusterer[MicroSpec]):
             "cost": self._cost(clusters) * self.unit**2,
             "slots_full": self.slots.is_full,
         }
-
-
-def _narrowed(points: F64) -> F64:
-    """The same distances, in no more dimensions than there are points."""
-    if points.shape[1] <= len(points):
-        return points
-    squares, axes = np.linalg.eigh(points @ points.T)
-    narrow: F64 = axes * np.sqrt(squares.clip(0))
-    return narrow

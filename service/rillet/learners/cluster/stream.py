@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F32, F64, I64, Array, Bools, tight_kernel
+from rillet.learners.cluster.sums import Sums
 from rillet.learners.scaling import Scaling, scaled
 from rillet.learners.slots import Rows
 
@@ -30,22 +31,11 @@ class Progress(NamedTuple):
     SURPRISE adds up the squared distances beyond ALLOWANCE; at TOLERANCE a solve is due."""
 
 
-class Sums(NamedTuple):
-    """A row for each micro-cluster. Sums are weighted, of values less their slot's origin."""
-
-    weights: F64
-    held: F64
-    sums: F64
-    labels: I64
-    squares: F64
-    """For each slot, over all micro-clusters."""
-
-
 class Answers(NamedTuple):
     cluster: I64
     distance: F64
     baseline_distance: F64
-    """To the mean of all events."""
+    """To the mean of all events. NaN marks an event that the scaling does not fit yet."""
 
 
 class Places(NamedTuple):
@@ -60,7 +50,7 @@ class Places(NamedTuple):
     def of(points: F64, absent_is_zero: Bools, room: int, dtype: type) -> "Places":
         places = Places(np.zeros((points.shape[1], room), dtype), np.zeros(room, dtype))
         places.coordinates[:, : len(points)] = points.T
-        places.sparse_squares[: len(points)] = np.square(points[:, absent_is_zero]).sum(axis=1)
+        places.sparse_squares[: len(points)] = np.square(points) @ absent_is_zero
         return places
 
 
@@ -119,6 +109,7 @@ def absorb(
     scaling: Scaling,
     origins: F64,
     unit: float,
+    is_scaled: bool,
     progress: Progress,
     rows: Rows,
     first: int,
@@ -135,7 +126,10 @@ def absorb(
             count = len(prototype_labels)
             _measure(prototypes, count + 1, scaling, rows, row, prototype_scratch)
             nearest, distance = _nearest(prototype_scratch, count)
-            baseline_distances[row] = unit * np.sqrt(max(prototype_scratch[count], 0.0))
+            from_mean = max(prototype_scratch[count], 0.0)
+            # An event that outweighs all before it is measured in a scale that it will overturn.
+            if not is_scaled or from_mean <= counts[EVENTS]:
+                baseline_distances[row] = unit * np.sqrt(from_mean)
             clusters[row] = prototype_labels[nearest]
         distances[row] = unit * np.sqrt(distance)
         if rows.weights[row] == 0:

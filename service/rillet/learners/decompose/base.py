@@ -22,7 +22,7 @@ class Answers(NamedTuple):
     error: F64
     """The distance from the event to its reconstruction."""
     baseline_error: F64
-    """The distance from the event to the mean."""
+    """The distance to the mean. NaN marks an event that the scaling does not fit yet."""
     ready: Bools
 
     @staticmethod

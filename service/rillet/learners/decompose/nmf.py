@@ -21,6 +21,7 @@ from rillet.learners.decompose.base import (
     keyed,
 )
 from rillet.learners.scaling import ratio
+from rillet.learners.schedule import solves_are_slow
 from rillet.learners.slots import Rows, stop_after
 from rillet.learners.spec import Purpose, Spec
 from rillet.learners.state import grown, roomy
@@ -36,8 +37,10 @@ GROWTH = 1 / 48
 MAX_GAP = 1024
 IDLE = 1e-9
 """A part with under this share of the squared codes starts again from an event."""
-QUICK_WORK = 2_000_000
-"""Slots times k squared that one fit gets through in about 10 ms."""
+FITTED_TOGETHER = 128
+"""Slots whose loadings are fitted side by side, in vector lanes."""
+FIXED_FIT_S, LOADING_S, PRODUCT_S = 0.0001, 2e-8, 1e-9
+"""Roughly what a fit takes: in any case, for each loading, and for each loading times k."""
 
 
 class NmfSpec(Spec):
@@ -128,17 +131,25 @@ def _add(sums: Sums, weight: float, rows: Rows, first: int, codes: F64) -> tuple
 
 
 @summing_kernel
-def _fit(basis: F64, code_products: F64, event_products: F64, sweeps: int) -> None:
-    """Coordinate descent on each slot's loadings."""
-    for slot in range(len(basis)):
-        loadings = basis[slot]
-        for _ in range(sweeps):
-            for part in range(len(loadings)):
-                products, pull = code_products[part], event_products[slot, part]
-                if products[part] > 0:
-                    for other in range(len(loadings)):
-                        pull -= products[other] * loadings[other]
-                    loadings[part] = max(loadings[part] + pull / products[part], 0.0)
+def _fit(loadings: F64, code_products: F64, event_products: F64, pulls: F64) -> None:
+    """Coordinate descent on each slot's loadings. Tables have a row for each part."""
+    parts, width = loadings.shape
+    for first in range(0, width, len(pulls)):
+        stop = min(first + len(pulls), width)
+        for _ in range(FITTING_SWEEPS):
+            for part in range(parts):
+                products = code_products[part]
+                if products[part] <= 0:
+                    continue
+                own, wanted = loadings[part, first:stop], event_products[part, first:stop]
+                for slot in range(len(own)):
+                    pulls[slot] = wanted[slot]
+                for other in range(parts):
+                    product, others = products[other], loadings[other, first:stop]
+                    for slot in range(len(own)):
+                        pulls[slot] -= product * others[slot]
+                for slot in range(len(own)):
+                    own[slot] = max(own[slot] + pulls[slot] / products[part], 0.0)
 
 
 class Nmf(Decomposition[NmfSpec]):
@@ -154,8 +165,9 @@ class Nmf(Decomposition[NmfSpec]):
         self.sums = Sums(np.zeros((k, k)), np.zeros((0, k)), np.zeros(0))
 
     def is_slow(self, rows: int) -> bool:
-        work = self.slots.table.size * self.spec.k**2
-        return self.events + rows >= self.due and work > QUICK_WORK
+        k = self.spec.k
+        fit_s = FIXED_FIT_S + self.slots.table.size * k * (LOADING_S + PRODUCT_S * k)
+        return solves_are_slow(self.events + rows, self.due, GROWTH, fit_s)
 
     def _answer(self, rows: Rows, first: int, stop: int) -> Answers:
         answers = Answers.blank(stop - first, self.spec.k)
@@ -188,15 +200,15 @@ class Nmf(Decomposition[NmfSpec]):
     def _refit(self, latest: F64, latest_code: F64) -> None:
         width = len(latest)
         code_products, event_products, totals = self.sums
-        basis = grown(self.parts.basis, width)
-        _fit(basis, code_products, event_products, FITTING_SWEEPS)
-        lengths = np.linalg.norm(basis, axis=0)
+        loadings = grown(self.parts.basis, width).T.copy()
+        _fit(loadings, code_products, event_products[:width].T.copy(), np.empty(FITTED_TOGETHER))
+        lengths = np.linalg.norm(loadings, axis=1)
         energies = code_products.diagonal() * lengths**2
         if energies.min() <= IDLE * energies.sum():
             idle = int(energies.argmin())
             lengths[idle] = 0
-            basis[:, idle] = np.maximum(latest - basis @ latest_code, 0)
-        basis = ratio(basis, np.linalg.norm(basis, axis=0))
+            loadings[idle] = np.maximum(latest - latest_code @ loadings, 0)
+        basis = ratio(loadings, np.linalg.norm(loadings, axis=1, keepdims=True)).T.copy()
         kept = (self.fitted_at / self.events) ** FORGETTING
         code_products *= kept * np.outer(lengths, lengths)
         event_products *= kept * lengths

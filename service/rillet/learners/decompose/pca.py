@@ -18,6 +18,7 @@ from rillet.learners.decompose.base import (
 from rillet.learners.decompose.covariance import Covariance
 from rillet.learners.decompose.sketch import Sketch
 from rillet.learners.scaling import Moments, Scaling, fit_scaling, ratio, scaled
+from rillet.learners.schedule import NARROW_WIDTH, solves_are_slow
 from rillet.learners.slots import Rows, stop_after
 from rillet.learners.spec import Spec
 from rillet.learners.state import grown, roomy
@@ -28,13 +29,15 @@ SPARE_AXES = 24
 """Beyond half as many again as are used, a sketch keeps so many directions that may yet rise."""
 MAX_SKETCHED_COUNT = 128
 """Components that `variance` can ask of a sketch."""
-NARROW_WIDTH = 64
 NARROW_GROWTH, WIDE_GROWTH = 1 / 32, 1 / 12
 """A solve falls each time the stream has grown by this share."""
+SPARSE_GROWTH = 1 / 4
+"""A solve pays for the slots that events leave empty too. So it waits for an event for each of
+those, or until the stream has grown by this share."""
 MAX_GAP_PER_SLOT = 32
 MAX_GAP = 16_384
-QUICK_WIDTH = 200
-"""Slots that one solve gets through in about 10 ms."""
+FIXED_SOLVE_S, CELL_S = 0.0004, 1e-7
+"""Roughly what a solve takes: in any case, and for each slot times each direction kept."""
 
 
 class PcaSpec(Spec):
@@ -121,7 +124,12 @@ class Pca(Decomposition[PcaSpec]):
         self.total_variance = 0.0
 
     def is_slow(self, rows: int) -> bool:
-        return self.events + rows >= self.due and self.slots.table.size > QUICK_WIDTH
+        width = self.slots.table.size
+        directions = self.sketch.probes.shape[1] if self.is_wide else width
+        solve_s = FIXED_SOLVE_S + CELL_S * width * directions
+        # Any event can make an exact model wide, which sets off a solve.
+        due = self.due if self.is_wide or width <= NARROW_WIDTH else self.events + 1
+        return solves_are_slow(self.events + rows, due, _growth(width), solve_s)
 
     def warm(self, batch: Batch) -> None:
         Sketch().add(self.slots.translate(batch), 0, batch.size, self.slots.by_slot.origins, False)
@@ -131,6 +139,10 @@ class Pca(Decomposition[PcaSpec]):
         if self.basis.size:
             model = self.scaling, self.means, self.basis, self.empty_projection
             _project(*model, rows, first, answers)
+        if self.spec.scale:
+            # An event that outweighs all before it is measured in a scale that it will overturn.
+            reach = (self.due * self.total_variance) ** 0.5
+            answers.baseline_error[answers.baseline_error > reach] = np.nan
         return answers
 
     def _rebuilt(self, components: F64) -> F64:
@@ -196,9 +208,15 @@ class Pca(Decomposition[PcaSpec]):
         self.empty_projection = np.append(-self.means @ self.basis, self.means @ self.means)
         self.variances = grown(values[:count], count) / self.weight
         self.total_variance = total / self.weight
-        growth = NARROW_GROWTH if width <= NARROW_WIDTH else WIDE_GROWTH
-        gap = min(int(growth * self.events), MAX_GAP_PER_SLOT * width, MAX_GAP)
-        self.due = self.events + max(gap, 1)
+        self.due = self.events + self._gap(moments)
+
+    def _gap(self, moments: Moments) -> int:
+        """Events until the next solve."""
+        width = len(moments.held)
+        empty_slots = width - moments.held.sum() / moments.weight
+        sparse_gap = min(empty_slots - NARROW_WIDTH, SPARSE_GROWTH * self.events)
+        gap = max(_growth(width) * self.events, sparse_gap)
+        return max(int(min(gap, MAX_GAP_PER_SLOT * width, MAX_GAP)), 1)
 
     def _component_count(self, values: F64, total: float, width: int) -> int:
         if self.spec.variance is None:
@@ -225,12 +243,16 @@ class Pca(Decomposition[PcaSpec]):
         }
 
 
+def _growth(width: int) -> float:
+    return NARROW_GROWTH if width <= NARROW_WIDTH else WIDE_GROWTH
+
+
 def _oriented(axes: F64, previous: F64) -> F64:
     """Each axis points the way that it did before; a new one has its largest loading positive."""
     if not axes.size:
         return np.zeros(axes.shape)
-    each = np.arange(axes.shape[1])
-    leanings = axes[np.abs(axes).argmax(axis=0), each]
-    known = min(len(each), previous.shape[1])
-    leanings[:known] = (axes[:, :known] * previous[:, :known]).sum(axis=0)
-    return np.ascontiguousarray(np.where(leanings < 0, -axes, axes))
+    known = min(axes.shape[1], previous.shape[1])
+    new = axes[:, known:]
+    agreements = np.einsum("sk,sk->k", axes[:, :known], previous[:, :known])
+    largest = new[np.abs(new).argmax(axis=0), np.arange(new.shape[1])]
+    return np.multiply(axes, np.where(np.append(agreements, largest) < 0, -1.0, 1.0), order="C")

@@ -84,11 +84,17 @@ class Sketch(Stateful):
         probes, totals = self.probes[:width], self.totals[:width]
         root, means = grown(self.root, width), grown(self.root_means, width)
         overall = totals + self.root_weight * means
-        products = self.products[:width] + root @ (root.T @ probes)
-        products += np.outer(self.root_weight * means, means @ probes)
-        products -= np.outer(overall / weight, overall @ probes)
+        # Of the root's columns, a probe that is one of its axes meets only its own.
+        rank = root.shape[1]
+        axis_probes, explorers = probes[:, :rank], probes[:, rank:]
+        centring = np.stack([self.root_weight * means, -overall / weight], axis=1)
+        products = centring @ (np.stack([means, overall]) @ probes)
+        products += self.products[:width]
+        products[:, :rank] += root * np.einsum("sk,sk->k", root, axis_probes)
+        products[:, rank:] += root @ (root.T @ explorers)
         values, vectors = _leading(probes.T @ products)
-        root = (products * factors[:, None]) @ (vectors / np.sqrt(values))
+        products *= factors[:, None]
+        root = products @ (vectors / np.sqrt(values))
         values, vectors = _leading(root.T @ root)
         return values, root @ (vectors / np.sqrt(values))
 
@@ -103,11 +109,13 @@ class Sketch(Stateful):
     ) -> None:
         """Takes the scaled scatter so far, and the mean of the scaled events."""
         factors = scaling.factors[:, None]
-        self.root = axes * np.sqrt(values) / factors
+        self.root = axes * np.sqrt(values)
+        self.root /= factors
         self.root_weight, self.root_means = weight, means / scaling.factors
         self.shifts = scaling.shifts.copy()
         explorers = random.standard_normal((len(axes), RANDOM_PROBES))
         explorers -= axes @ (axes.T @ explorers)
         explorers = ratio(explorers, np.linalg.norm(explorers, axis=0))
-        self.probes = np.ascontiguousarray(np.hstack([axes, explorers]) * factors)
+        self.probes = np.ascontiguousarray(np.hstack([axes, explorers]))
+        self.probes *= factors
         self.products, self.totals = np.zeros(self.probes.shape), np.zeros(len(axes))

@@ -15,17 +15,19 @@ from rillet.learners.ids import NONE
 from rillet.learners.moves import weight_inside
 from rillet.learners.partition import lasting_numbers
 from rillet.learners.scaling import sums_by
+from rillet.learners.schedule import solves_are_slow
 from rillet.learners.slots import MAX_WEIGHT
 from rillet.learners.state import grown
 
 NODE_COST = 4
 """A graph's size is in edges, and a node costs a solve as much as so many of them."""
-SMALL_GRAPH = 10_000
+SMALL_SIZE, SMALL_WORK = 10_000, 80_000
+"""A small graph is under both, where work is size times k."""
 SMALL_GROWTH, LARGE_GROWTH = 1 / 32, 1 / 8
 """A solve falls each time the stream has grown by this share, on small and large graphs."""
 MIN_STRIDE = 256
-QUICK_WORK = 10_000
-"""Size times k that one solve gets through in about 10 ms."""
+FIXED_SOLVE_S, WORK_S = 0.002, 3e-7
+"""Roughly what a solve takes: in any case, and for each unit of work."""
 WEIGHT_SPAN = 1e4
 """A solve holds weights within this factor of their median, so that none is lost to rounding."""
 LISTED_MEMBERS = 10
@@ -63,8 +65,8 @@ class GraphLearner(Learner[GraphSpec]):
         """The numbered community of each of the nodes, whose CSR matrix is `graph`."""
 
     def is_slow(self, rows: int) -> bool:
-        work = self._size() * self.spec.k
-        return self.graph.events + rows >= self.due and work > QUICK_WORK
+        solve_s = FIXED_SOLVE_S + WORK_S * (self._size() + rows) * self.spec.k
+        return solves_are_slow(self.graph.events + rows, self.due, self._growth(), solve_s)
 
     def retune(self, spec: GraphSpec) -> None:
         super().retune(spec)
@@ -123,8 +125,13 @@ class GraphLearner(Learner[GraphSpec]):
             self.degrees = sums_by(nodes, degrees)
             self.volume_shares = np.bincount(labels, degrees) / degrees.sum()
             self.share_inside, self.solved_at = float(inside.sum() / degrees.sum()), events
-        growth = SMALL_GROWTH if self._size() < SMALL_GRAPH else LARGE_GROWTH
-        self.due = events + max(min(int(growth * events), self._stride()), 1)
+        self.due = events + max(min(int(self._growth() * events), self._stride()), 1)
+
+    def _growth(self) -> float:
+        is_small = self._size() < min(SMALL_SIZE, SMALL_WORK / self.spec.k)
+        # With fewer edges than nodes a graph is still in pieces, and has no communities to refine.
+        is_knit = self.graph.edge_ids.size >= self.graph.node_ids.size
+        return SMALL_GROWTH if is_small and is_knit else LARGE_GROWTH
 
     def _size(self) -> int:
         return self.graph.edge_ids.size + NODE_COST * self.graph.node_ids.size

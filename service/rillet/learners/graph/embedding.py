@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from rillet.kernels import F64, I64
+from rillet.learners.roots import orthonormal
 
 MAX_DENSE_SIZE = 128
 """Up to so many nodes, a full decomposition is quicker."""
@@ -55,7 +56,7 @@ def lowest_modes(
 
 
 def _ritz_pairs(laplacian: Any, block: Any) -> tuple[Any, Any]:
-    basis = np.linalg.qr(block)[0]
+    basis = orthonormal(block)
     values, rotation = np.linalg.eigh(basis.T @ (laplacian @ basis))
     return values, basis @ rotation
 
@@ -63,7 +64,12 @@ def _ritz_pairs(laplacian: Any, block: Any) -> tuple[Any, Any]:
 def _filtered(laplacian: Any, block: Any, low: float, high: float) -> Any:
     """Damps the eigenvalues from `low` to `high`, and raises those below."""
     middle, reach = (high + low) / 2, (high - low) / 2
-    previous, block = block, (laplacian @ block - middle * block) / reach
+    step = laplacian.copy()
+    step.setdiag(laplacian.diagonal() - middle)
+    step.data *= 2 / reach
+    previous, block = block, step @ block / 2
     for _ in range(DEGREE - 1):
-        previous, block = block, (laplacian @ block - middle * block) * (2 / reach) - previous
+        following = step @ block
+        following -= previous
+        previous, block = block, following
     return block

@@ -8,7 +8,8 @@ from rillet.events.batch import Batch, Sparse
 from rillet.events.texts import starts_of
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.kmeans import KMeans
-from rillet.learners.cluster.stream import EVENTS, SIZE, Sums
+from rillet.learners.cluster.stream import EVENTS, SIZE
+from rillet.learners.cluster.sums import Sums
 from rillet.learners.decompose.pca import MAX_EXACT_WIDTH, Pca
 from rillet.learners.merging.fork import Fork, Unmergeable, column_salts, gained, unmixed
 from rillet.learners.slots import BySlot, Slots
