@@ -71,3 +71,17 @@ def test_a_tight_group_that_shrinks_to_one_micro_cluster_stays_a_cluster():
     )
     model = fitted("clusterer", table, algorithm="spectral", k=3)
     assert adjusted_rand_score(labels, answers(model, table, "cluster")) == 1
+
+
+def test_ordinary_events_in_many_dimensions_bring_no_solve_forward():
+    random = np.random.default_rng(0)
+    values = (10_000 ** random.random((4000, 20))).astype(int)
+    events = [{f"c{field}": f"v{value}" for field, value in enumerate(row)} for row in values]
+    model = estimator("clusterer", algorithm="spectral", k=2)
+    learn(model, events[:3000])
+    solves = 0
+    for first in range(3000, 4000, 20):
+        before = model.learner.prototypes
+        learn(model, events[first : first + 20])
+        solves += model.learner.prototypes is not before
+    assert solves <= 4

@@ -33,7 +33,7 @@ HEAVY_WEIGHT = 8
 """Of the mean. A tight cluster can shrink to one heavy micro-cluster, so beyond this weight the
 links among a micro-cluster's own events count too."""
 MIN_SQUARED_DISTANCE = 1e-14
-ORDINARY_DISTANCE = 4
+ORDINARY_SPACING = 4
 """Squared, as a multiple of that between neighbouring micro-clusters."""
 YOUNG_GROWTH = 1 / 32
 FIXED_CUT_S, PAIR_S = 0.002, 1e-7
@@ -80,7 +80,9 @@ class AffinityClusterer(MicroClusterer[AnyAffinitySpec]):
         distances = squared_distances(points)
         np.fill_diagonal(distances, np.inf)
         spacings = distances.min(axis=1)
-        return ORDINARY_DISTANCE * float(np.average(spacings, weights=prototypes.weights))
+        spacing = float(np.average(spacings, weights=prototypes.weights))
+        # In many dimensions, micro-clusters lie closer to each other than to their own events.
+        return max(ORDINARY_SPACING * spacing, super()._ordinary_distance(points, prototypes))
 
     def _solve_growth(self, events: int) -> float:
         # While points are few, a handful missing can break a thin shape in two.

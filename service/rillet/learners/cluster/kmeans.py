@@ -16,8 +16,6 @@ RESTARTS_AFTER_CHANGE = 16
 """When the stream has changed, the search that went into earlier solves counts for little."""
 MAX_RESTARTED_CENTRES = 160
 """With many clusters a fresh start seldom beats breathing, and costs more."""
-ORDINARY_DISTANCE = 1.1
-"""Squared, as a multiple of the mean."""
 FIXED_SEARCH_S, TERM_S = 0.002, 2e-8
 """Roughly what a search takes: in any case, and for each point, dimension and cluster."""
 
@@ -43,6 +41,3 @@ class KMeans(MicroClusterer[ClustererSpec]):
 
     def _prototypes(self, sums: Sums) -> Sums:
         return self._clusters(sums)
-
-    def _ordinary_distance(self, points: F64, prototypes: Sums) -> float:
-        return ORDINARY_DISTANCE * self._cost(prototypes) / float(prototypes.weights.sum())

@@ -31,6 +31,8 @@ OPENING_PRICE = 0.5
 """As a share of the sum of squares within an average micro-cluster."""
 FADED = 1e-12
 """Micro-clusters with under this share of the weight are dropped."""
+ORDINARY_DISTANCE = 1.1
+"""Squared, as a multiple of the mean from an event to its prototype."""
 TOLERATED_SHARE = 0.008
 TOLERATED_EVENTS = 6
 """Surprise brings a solve forward at the ordinary distance of this share of all events, plus so
@@ -80,9 +82,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
     def _partition_s(self, size: int, width: int) -> float:
         """Roughly how long it takes to partition so many points of so many dimensions."""
 
-    @abstractmethod
     def _ordinary_distance(self, points: F64, prototypes: Sums) -> float:
         """Squared. An event beyond it from every prototype is a sign of a new or moved cluster."""
+        return ORDINARY_DISTANCE * self._cost(prototypes) / float(prototypes.weights.sum())
 
     def _solve_growth(self, events: int) -> float:
         return USUAL_GROWTH
