@@ -70,6 +70,11 @@ class Service:
         pids = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()
         return [int(pid) for pid in pids.split() if b"spawn_main" in _command_line(pid)]
 
+    def worker_mib(self, measure="VmRSS"):
+        """Resident memory, summed over the workers; VmHWM is its peak."""
+        pages = (Path(f"/proc/{pid}/status").read_text() for pid in self.worker_pids())
+        return sum(int(page.split(f"{measure}:")[1].split()[0]) for page in pages) / 1024
+
     def __enter__(self):
         return self.start()
 

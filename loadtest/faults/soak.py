@@ -6,7 +6,6 @@ import re
 import time
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from uuid import uuid4
 
 from loadtest.service import scratch_service
@@ -47,11 +46,6 @@ def requests_of(number, dice):
         ("hosts/events", [{"host": f"h{at[:-1]}", "load": dice.gauss(0, 1)} for at in ids]),
         ("plain/events", fields),
     ]
-
-
-def resident_bytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) * 1024
 
 
 def from_each_file(folder, read):
@@ -100,7 +94,7 @@ def soak(service, api, seconds):
             marks.look()
         if number % (ROUNDS_PER_S * REPORT_EVERY_S) == 0 or elapsed >= seconds:
             marks.send()
-            worker = sum(map(resident_bytes, service.worker_pids()))
+            worker = service.worker_mib() * 2**20
             memory = redis.info("memory")
             disk = sum(from_each_file(service.data_dir, lambda path: path.stat().st_size))
             models = sum(card["memory_bytes"] for card in api.get("/v1/models").json()["models"])

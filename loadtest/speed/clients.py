@@ -1,7 +1,5 @@
 """The client and `rillet send` beside bare HTTP, one request at a time, on 4 million rows."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
@@ -12,7 +10,7 @@ import pyarrow.parquet
 
 from loadtest.service import scratch_service
 from loadtest.speed import shapes
-from loadtest.speed.harness import alternating, model
+from loadtest.speed.harness import alternating, command_s, model, name_of
 from rillet import Client
 
 COLUMNS = "way in", "rows a second", "bare HTTP", "share"
@@ -41,13 +39,10 @@ def run(plan):
         def by_client(path, rows):
             with Client(service.url) as client:
                 for _ in range(REPEATS):
-                    client.learn(path.rpartition("/")[2], rows)
+                    client.learn(name_of(path), rows)
 
         def by_command(path, file):
-            words = ["send", path.rpartition("/")[2], file, "--url", service.url]
-            subprocess.run(
-                [sys.executable, "-m", "rillet", *words], check=True, capture_output=True
-            )
+            command_s("send", name_of(path), file, "--url", service.url)
 
         ways = {
             "client, Arrow table": (by_client, table, shapes.ARROW),

@@ -1,7 +1,9 @@
 """What the benchmark's sections share."""
 
+import subprocess
+import sys
+import time
 from contextlib import contextmanager
-from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 from uuid import uuid4
@@ -40,7 +42,12 @@ def alternating(plan, *sides):
     return [median_low(figures) for figures in zip(*rounds, strict=True)]
 
 
-def worker_mib(service, measure="VmRSS"):
-    """Resident memory, summed over the workers; VmHWM is its peak."""
-    pages = (Path(f"/proc/{pid}/status").read_text() for pid in service.worker_pids())
-    return sum(int(page.split(f"{measure}:")[1].split()[0]) for page in pages) / 1024
+def command_s(*words):
+    """How long a `rillet` command takes."""
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "rillet", *words], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def name_of(path):
+    return path.rpartition("/")[2]

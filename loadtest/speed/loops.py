@@ -45,17 +45,19 @@ def neighbours(plan):
     events = shapes.labelled(shapes.features("narrow", 100_000))
     river = {"algorithm": "river", "estimator": "forest.ARFClassifier"}
     loads = {
-        "JSON arrays of 100,000": ({}, 100_000, shapes.JSON),
-        "CSV of 100,000": ({}, 100_000, shapes.CSV),
-        "a River forest": (river, 500, shapes.JSON),
+        "JSON arrays of 100,000": ({}, "events", 100_000, shapes.JSON),
+        "CSV of 100,000": ({}, "events", 100_000, shapes.CSV),
+        "Arrow of 100,000": ({}, "events", 100_000, shapes.ARROW),
+        "predictions for 100,000": ({}, "events?predict=true", 100_000, shapes.JSON),
+        "a River forest": (river, "events", 500, shapes.JSON),
     }
     with scratch_service() as service, model(service, kind="classifier") as small:
         singles = _requests(f"{small}/events", events[:1000])
         alone = drive(service.url, singles, connections=1, seconds=plan.seconds)
         yield "single learns on 1 connection, alone", *_cells(alone), ""
-        for name, (keys, rows, content_type) in loads.items():
+        for name, (keys, route, rows, content_type) in loads.items():
             with model(service, kind="classifier", **keys) as large, ThreadPoolExecutor() as pool:
-                heavy = _requests(f"{large}/events", events[:rows], rows, content_type)
+                heavy = _requests(f"{large}/{route}", events[:rows], rows, content_type)
                 load = pool.submit(drive, service.url, heavy, content_type, 1, plan.seconds)
                 timing = drive(service.url, singles, connections=1, seconds=plan.seconds)
                 load.result()

@@ -1,7 +1,5 @@
 """Every kind through every interface: events a second, then p50 / p99 of a request in ms."""
 
-import subprocess
-import sys
 import tempfile
 import time
 
@@ -9,7 +7,7 @@ import pyarrow as pa
 
 from loadtest.service import scratch_service
 from loadtest.speed import shapes
-from loadtest.speed.harness import model, worker_mib
+from loadtest.speed.harness import command_s, model, name_of
 from loadtest.speed.wrk import drive
 from rillet import Client
 
@@ -44,7 +42,7 @@ def _readings():
 
 
 def _cases():
-    for shape in shapes.SHAPES:
+    for shape in "narrow", "mixed", "categorical", "text", "wide", "sparse":
         events = _feature_events(shape)
         for name, spec in FEATURE_SPECS.items():
             yield name, shape, spec, events
@@ -70,58 +68,62 @@ def _by_wrk(plan, url, path, events, rows, content_type=shapes.JSON):
     return f"{timing.per_s * rows:,.0f} ({timing.p50_ms:.0f}/{timing.p99_ms:.0f})"
 
 
-def _by_client(plan, url, name, table):
+def _by_client(plan, url, name, events):
     """Returns events a second."""
     with Client(url) as client:
         # This waits for the requests that wrk left behind.
-        client.learn(name, table[:1])
+        client.learn(name, events[:1])
         started, rows = time.perf_counter(), 0
         while time.perf_counter() < started + plan.seconds / 2:
-            rows += client.learn(name, table)["learned"]
-        return rows / (time.perf_counter() - started)
+            rows += client.learn(name, events)["learned"]
+        return round(rows / (time.perf_counter() - started))
 
 
-def _by_command(url, name, body, rows):
-    """Includes the command's start."""
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        file.write(body)
-        file.flush()
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "rillet", "send", name, file.name, "--url", url]
-        subprocess.run(command, check=True, capture_output=True)
-        return rows / (time.perf_counter() - started)
+def _by_command(url, name, events, repeats):
+    """Events a second, less the command's start."""
+    if isinstance(events, pa.Table):
+        header, *lines = shapes.body(events, shapes.CSV).splitlines(keepends=True)
+    else:
+        header, lines = b"", [body + b"\n" for body in shapes.bodies(events, 1)]
+
+    def seconds(rows):
+        with tempfile.NamedTemporaryFile() as file:
+            file.writelines([header, *rows])
+            file.flush()
+            return command_s("send", name, file.name, "--again", "--url", url)
+
+    return round(repeats * len(lines) / (seconds(lines * repeats) - seconds(lines[:2])))
 
 
 def _row(plan, service, shape, spec, events):
     url, bulk = service.url, len(events) // 2
-    with model(service, **spec) as path:
-        name, learn = path.rpartition("/")[2], f"{path}/events"
+    # As a table, sparse events would be thousands of empty columns, which nobody sends.
+    rows = events if shape == "sparse" else shapes.as_table(events)
+    with model(service, **spec) as path, Client(url) as client:
+        name, learn = name_of(path), f"{path}/events"
+        client.learn(name, events[:bulk])
         yield _by_wrk(plan, url, learn, events[:5000], 1)
         yield _by_wrk(plan, url, learn, events, bulk // 10)
-        if shape == "sparse":
-            # As a table this would be thousands of empty columns, which nobody sends.
-            yield from ["", "", round(_by_client(plan, url, name, events)), ""]
-        else:
-            table = shapes.as_table(events)
-            yield _by_wrk(plan, url, learn, table, bulk, shapes.CSV)
-            yield _by_wrk(plan, url, learn, table, bulk, shapes.ARROW)
-            client_rate = _by_client(plan, url, name, table)
-            yield round(client_rate)
-            long = pa.concat_tables(
-                [table] * max(round(client_rate * plan.seconds / len(table)), 1)
-            )
-            yield round(_by_command(url, name, shapes.body(long, shapes.CSV), len(long)))
+        for content_type in shapes.CSV, shapes.ARROW:
+            yield "" if rows is events else _by_wrk(plan, url, learn, rows, bulk, content_type)
+        yield (client_rate := _by_client(plan, url, name, rows))
+        yield _by_command(url, name, rows, max(round(client_rate * plan.seconds / len(rows)), 1))
         asked = [{"node": e["source"]} for e in events] if spec["kind"] == "graph" else events
         yield _by_wrk(plan, url, f"{path}/predict", asked[:5000], 1)
-        yield round(worker_mib(service))
+        yield round(service.worker_mib())
+
+
+def _import_pyarrow(service):
+    """In every worker, which would otherwise do so during a timing."""
+    with model(service, kind="regressor") as path:
+        drive(service.url, [(f"{path}/events", b"x,y\n1,2\n")], shapes.CSV, seconds=3)
 
 
 def run(plan):
     plan = plan._replace(seconds=max(plan.seconds // 3, 1))
-    with scratch_service() as one, scratch_service("--workers", 2) as two:
-        for name, shape, spec, events in _cases():
-            # A second worker changes how requests are shared out, which no shape affects.
-            also_two = shape == "narrow" or name not in FEATURE_SPECS
-            for workers, service in enumerate([one, two] if also_two else [one], 1):
+    for workers in 1, 2:
+        with scratch_service("--workers", workers) as service:
+            _import_pyarrow(service)
+            for name, shape, spec, events in _cases():
                 if plan.only in f"{name} {shape} {workers}":
                     yield name, shape, workers, *_row(plan, service, shape, spec, events)

@@ -1,7 +1,5 @@
 """Latency, growth, memory and start-up, with one worker."""
 
-import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -14,7 +12,7 @@ import pyarrow as pa
 
 from loadtest.service import scratch_service
 from loadtest.speed import shapes
-from loadtest.speed.harness import alternating, feed, model, worker_mib
+from loadtest.speed.harness import alternating, command_s, feed, model, name_of
 from loadtest.speed.peers import peer_event, peer_service
 from loadtest.speed.wrk import drive
 
@@ -118,12 +116,12 @@ def million_users(plan):
         with model(service, kind="recommender") as path:
             large_us = _fill_shop(service, path, 1_000_000, 100_000, plan.rounds)
             yield "recommender, 10 times the users and items", _compared(small_us, large_us)
-            card, meta = api.get(path).json(), f"rillet:{{{path.rpartition('/')[2]}}}:meta"
+            card, meta = api.get(path).json(), f"rillet:{{{name_of(path)}}}:meta"
             size = f"{card['metrics']['users']:,} users, {card['events']:,} events"
-            held = f"{card['memory_bytes'] / 2**20:.0f} MiB model, {worker_mib(service):.0f} MiB"
+            held = f"{card['memory_bytes'] / 2**20:.0f} MiB model, {service.worker_mib():.0f} MiB"
             yield (
                 f"recommender of {size}",
-                f"{held} worker, {worker_mib(service, 'VmHWM'):.0f} MiB peak",
+                f"{held} worker, {service.worker_mib('VmHWM'):.0f} MiB peak",
             )
             redis = service.redis()
             folded = redis.hget(meta, "folded")
@@ -147,13 +145,13 @@ def many_models(plan, models=1000):
             api.put(f"/v1/models/m{number}", json={"kind": "classifier"}).raise_for_status()
             api.post(f"/v1/models/m{number}/events", json=events).raise_for_status()
             if number == 0:
-                before = worker_mib(service)
+                before = service.worker_mib()
         time.sleep(2 * SETTLE_S)
         busy = sum(worker.cpu_times()[:2])
         time.sleep(20)
         idle = (sum(worker.cpu_times()[:2]) - busy) / 20
         connections = service.redis().info("clients")["connected_clients"]
-        grown = worker_mib(service) - before
+        grown = service.worker_mib() - before
     yield (
         "1,000 small models",
         f"{grown:.0f} MiB more, {idle:.1%} CPU idle, {connections} connections",
@@ -174,7 +172,7 @@ def endless_ids(plan, rows=300_000):
             feed(service, path, pa.table({"user": users, "item": items}), rows=10_000)
             if lap in (0, 9):
                 memory = (
-                    f"{_redis_mib(service):.0f} MiB in Redis, {worker_mib(service):.0f} MiB worker"
+                    f"{_redis_mib(service):.0f} MiB in Redis, {service.worker_mib():.0f} MiB worker"
                 )
                 yield f"ever-new ids past the caps, {(lap + 1) * rows:,} events", memory
 
@@ -190,23 +188,16 @@ def discarded_events(plan):
     yield "Redis 12 s after 300,000 events", f"{kib:.0f} KiB, {entries} log entries"
 
 
-def _seconds(action):
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
-
-
 def start_up(plan):
-    command = [sys.executable, "-m", "rillet", "--help"]
     with scratch_service(env={"RILLET_PRECOMPILE": "true"}) as service:
 
         def restart():
             service.stop()
-            return _seconds(service.start)
+            started = time.perf_counter()
+            service.start()
+            return time.perf_counter() - started
 
-        start_s, help_s = alternating(
-            plan, restart, lambda: _seconds(lambda: subprocess.run(command, capture_output=True))
-        )
+        start_s, help_s = alternating(plan, restart, lambda: command_s("--help"))
     yield "start with kernels compiled; rillet --help", f"{start_s:.1f} s; {help_s:.2f} s"
 
 

@@ -27,6 +27,11 @@ def narrow(random, count, width=20):
     return _named("x", _numbers(random, count, width))
 
 
+def unrounded(random, count):
+    """Numbers with all of a float64's digits, which the log cannot store in less."""
+    return _named("x", random.normal(3, 1, size=(count, 20)))
+
+
 def wide(random, count):
     return narrow(random, count, 1000)
 
@@ -51,7 +56,9 @@ def text(random, count):
     return [{"text": " ".join(f"w{word}" for word in row)} for row in rows]
 
 
-SHAPES = {shape.__name__: shape for shape in (narrow, mixed, categorical, text, wide, sparse)}
+SHAPES = {
+    shape.__name__: shape for shape in (narrow, unrounded, mixed, categorical, text, wide, sparse)
+}
 
 
 def features(shape, count, seed=0, **options):

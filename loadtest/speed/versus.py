@@ -87,6 +87,7 @@ def _contests():
         yield "learn, JSON arrays of 1,000", shape, partial(_classify, shape, 1000, "learn")
         yield "learn, CSV of 10,000, linear", shape, partial(_tables, shape, shapes.CSV)
         yield "learn, Arrow of 10,000, linear", shape, partial(_tables, shape, shapes.ARROW)
+    yield "learn, Arrow of 10,000, linear", "unrounded", partial(_tables, "unrounded", shapes.ARROW)
     for kind in "clusterer", "anomaly":
         yield f"{kind}, JSON arrays of 1,000", "narrow", partial(_unsupervised, kind)
     yield "recommender, JSON arrays of 1,000", "ratings", _ratings

@@ -122,3 +122,8 @@ def test_kinds_without_labels_say_so(api, create):
     model = create("clusterer")
     for route in "predict?remember=true", "labels", "items":
         assert "clusterer" in ok(api.post(f"{model}/{route}", json={"a": 1}), 422)["detail"]
+
+
+def test_remembering_refuses_to_drop_an_explanation(api, create):
+    refusal = ok(api.post(f"{create()}/predict?remember=true&explain=true", json={"a": 1}), 422)
+    assert "cannot be combined" in refusal["detail"]

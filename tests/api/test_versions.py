@@ -2,6 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from rillet.engine.manifest import Manifest
+from rillet.store.keys import model_keys
 from tests.support import clicks, eventually, ok
 
 QUESTIONS = [{"price": price, "page": "b"} for price in (30, 50, 70)]
@@ -152,3 +154,18 @@ def test_a_click_through_loop_on_two_servers(api, second_api, create):
 
     ok(second_api.post(f"{model}/snapshots/monday/restore"))
     assert ok(api.post(f"{model}/predict", json={"x": 1, "z": -1})) == monday
+
+
+def test_restoring_a_damaged_snapshot_says_so_and_changes_nothing(api, create, redis_server):
+    model, redis = create(), redis_server.client
+    keys = model_keys(model.rpartition("/")[2])
+    ok(api.post(f"{model}/events", json=clicks(500)))
+    ok(api.put(f"{model}/snapshots/old"), 201)
+    ok(api.post(f"{model}/events", json=clicks(500, flipped=True)))
+    eventually(lambda: redis.hget(keys.meta, "folded") == redis.hget(keys.meta, "head"))
+    needed = Manifest.parse(redis.hget(keys.meta, "manifest")).chunk_ids()
+    redis.hdel(keys.chunks, *({chunk.decode() for chunk in redis.hkeys(keys.chunks)} - needed))
+    before = answers(api, model)
+    refusal = ok(api.post(f"{model}/snapshots/old/restore"), 409)
+    assert "the snapshot is damaged" in refusal["detail"]
+    assert answers(api, model) == before

@@ -76,8 +76,12 @@ VARIANTS = {
 }
 
 
+def chunks_of(path, rows_per_chunk=10_000, **options):
+    return read_file(path, ReadOptions(**options), verbatim_fields(LABELLED), rows_per_chunk)
+
+
 def read_path(path, **options):
-    chunks = read_file(path, ReadOptions(**options), verbatim_fields(LABELLED), rows_per_chunk=2)
+    chunks = chunks_of(path, 2, **options)
     return [row for chunk in chunks for row in read(Body(chunk.data, chunk.content_type), LABELLED)]
 
 
@@ -199,7 +203,7 @@ def test_formats_are_known_by_their_contents(name, expected, tmp_path, monkeypat
     path = tmp_path / "events"
     WRITERS[name](path)
     assert read_path(path) == expected
-    assert list(read_file(path))[-1].progress == pytest.approx(1, abs=0.02)
+    assert list(chunks_of(path))[-1].progress == pytest.approx(1, abs=0.02)
     packed = gzip.compress(path.read_bytes())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(packed))))
     assert read_path("-") == expected
@@ -210,7 +214,7 @@ def test_formats_are_known_by_their_contents(name, expected, tmp_path, monkeypat
 def test_the_whole_file_settles_the_dialect(small_blocks, tmp_path):
     text = "day;y\n" + "01/02/2024;1\n" * 100
     with pytest.raises(Invalid):
-        next(read_file(saved(tmp_path, text)))
+        next(chunks_of(saved(tmp_path, text)))
     rows = read_path(saved(tmp_path, text + "01/13/2024;1"))
     assert rows[:1] == read(as_json({"day": "2024-01-02", "y": 1}), LABELLED)
 
@@ -220,22 +224,20 @@ def test_blocks_end_between_rows(small_blocks, tmp_path):
     assert read_path(saved(tmp_path, text)) == read(as_text(text), LABELLED)
 
 
-def test_chunks_repeat_and_resume(small_blocks, tmp_path):
+def test_chunks_repeat(small_blocks, tmp_path):
     path = saved(tmp_path, "a,y\n" + "".join(f"{n}.5,1\n" for n in range(200)))
-    chunks = list(read_file(path, rows_per_chunk=25))
+    chunks = list(chunks_of(path, 25))
     assert sum(chunk.rows for chunk in chunks) == 200 and max(c.rows for c in chunks) == 25
-    assert list(read_file(path, rows_per_chunk=25, skip_rows=chunks[5].first_row)) == chunks[5:]
-    resumed = next(read_file(path, skip_rows=101))
-    assert read(Body(resumed.data, resumed.content_type))[0]["a"] == 101.5
+    assert list(chunks_of(path, 25)) == chunks
 
 
 def test_rows_are_counted_over_the_file(small_blocks, tmp_path):
     path = saved(tmp_path, "a,y\n" + "1,1\n\n" * 150 + "ragged\n1,\n1,1\n")
     with pytest.raises(Invalid) as caught:
-        list(read_file(path))
+        list(chunks_of(path))
     assert caught.value.row == 151
     skipped, options = [], ReadOptions(skip_errors=True)
-    for chunk in read_file(path, options):
+    for chunk in chunks_of(path, skip_errors=True):
         _, [reading] = decode([Body(chunk.data, chunk.content_type, options)], LABELLED, LIMITS)
         skipped += [chunk.first_row + error.row for error in reading.skipped]
     assert skipped == [151, 152]

@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 
 from rillet.errors import Invalid
 from rillet.events.schema import Role, Schema, normal_text
-from tests.events.reading import LABELLED, as_json, as_text, in_order, read, read_one, refusal, tokens
+from tests.events.reading import (
+    LABELLED,
+    as_json,
+    as_text,
+    in_order,
+    read,
+    read_one,
+    refusal,
+    tokens,
+)
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 TIMED = Schema((Role("time", ("t",), "time"),))

@@ -1,4 +1,6 @@
-"""Saves a fixture for each algorithm that has none in the current format."""
+"""Saves, in the current format, the fixtures that are named: `python -m tests.stored.add NAME`."""
+
+import sys
 
 from loadtest.service import scratch_service
 from rillet.engine.manifest import FORMAT
@@ -6,6 +8,10 @@ from rillet.learners.registry import learner_type
 from rillet.store.keys import model_keys
 from tests.stored.fixture import FOLDER, PARTS, Fixture, interview, specs
 from tests.support import eventually, ok
+
+
+def _rounded(event, steps):
+    return {k: round(v * steps) / steps if isinstance(v, float) else v for k, v in event.items()}
 
 
 def save(service, api, name, spec, path):
@@ -25,6 +31,10 @@ def save(service, api, name, spec, path):
     eventually(lambda: not redis.hexists(keys.meta, "lease"))
     ok(api.patch(model, json={"dedupe_s": 60}))
     ok(api.post(f"{model}/events", json=events[440:460]))
+    # Large entries are logged in forms of their own: as short decimals, and as float32s.
+    for steps in (10, 8) if learner.portable else ():
+        bulk = [_rounded(event, steps) for event in learner.sample_events(3000, 8)]
+        ok(api.post(f"{model}/events", json=bulk))
     transaction = redis.pipeline()
     for part in PARTS:
         transaction.hgetall(getattr(keys, part))
@@ -36,8 +46,8 @@ def save(service, api, name, spec, path):
 
 if __name__ == "__main__":
     with scratch_service() as service, service.api() as api:
-        for name, spec in specs().items():
+        for name in sys.argv[1:]:
             path = FOLDER / f"format-{FORMAT}" / f"{name}.msgpack.xz"
             if not path.exists():
-                save(service, api, name, spec, path)
+                save(service, api, name, specs()[name], path)
                 print("saved", path.name)

@@ -19,8 +19,11 @@ def within_rounding(expected):
 
 
 def test_every_algorithm_has_a_fixture():
-    saved = {path.name for path in PATHS if path.parent.name == f"format-{FORMAT}"}
-    assert saved == {f"{name}.msgpack.xz" for name in specs()}
+    assert {path.name for path in PATHS} == {f"{name}.msgpack.xz" for name in specs()}
+
+
+def test_every_format_has_a_fixture():
+    assert {path.parent.name for path in PATHS} == {f"format-{n + 1}" for n in range(FORMAT)}
 
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}/{path.name}")

@@ -85,13 +85,16 @@ async def predict(call: Call, name: str) -> Reply:
     params = _params(PredictParams, call.query)
     extras: Json = {}
     stale = False
+    detail = params.explain or params.reconstruct
     if params.remember:
+        if detail:
+            raise Invalid("remember cannot be combined with explain or reconstruct")
         require(Role.WRITE, call.role)
         outcome, reading = await _write(call, name, Op.REMEMBER, params, predict=True)
         predictions, extras = outcome.predictions or [], outcome.counts
     else:
         body = await _body(call, params)
-        op = EXPLAIN if params.explain or params.reconstruct else PREDICT
+        op = EXPLAIN if detail else PREDICT
 
         async def read(replica: Replica) -> tuple[Predictions, bool, Reading]:
             request = Request(op, body, wants_predictions=True)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from rillet.client import ROWS_PER_REQUEST
-from rillet.errors import Malformed
+from rillet.client.merged import SCAN_BYTES
 from rillet.events.body import ReadOptions
-from rillet.events.delimited import Splitter, whole_rows
+from rillet.events.delimited import Splitter, last_line_end, whole_rows
 from rillet.events.dialect import Dialect
-from rillet.events.files import Chunk, cuts, encode_rows, read_file
+from rillet.events.files import Chunk, Rows, chunked, read_file
 from rillet.events.formats import JSON_LINES
 from rillet.events.headers import HEAD_BYTES, Header, find_header
 
@@ -69,16 +69,11 @@ class Piece:
             yield chunk._replace(first_row=place.rows)
             place.rows += chunk.rows
 
-    def _chunked(self, parts: Iterable[pa.Table | list[bytes]], place: Place) -> Iterator[Chunk]:
-        params = {"on_error": "skip"} if self.source.options.skip_errors else {}
-        try:
-            for rows in parts:
-                for start, stop in cuts(rows, ROWS_PER_REQUEST):
-                    body = encode_rows(rows[start:stop])
-                    yield Chunk(*body, params, stop - start, place.rows, self.progress)
-                    place.rows += stop - start
-        except pa.ArrowException as error:
-            raise Malformed(f"the file cannot be read after row {place.rows}: {error}") from None
+    def _chunked(self, parts: Iterable[Rows], place: Place) -> Iterator[Chunk]:
+        options = self.source.options
+        for chunk in chunked(parts, options, ROWS_PER_REQUEST, lambda: None, place.rows):
+            yield chunk._replace(progress=self.progress)
+            place.rows += chunk.rows
 
 
 @dataclass(frozen=True)
@@ -145,7 +140,7 @@ def _line_lengths(blocks: Iterable[bytes]) -> Iterator[int]:
     """Of runs of whole lines."""
     rest = 0
     for block in blocks:
-        if end := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
+        if end := last_line_end(block):
             yield rest + end
             rest = -end
         rest += len(block)
@@ -172,7 +167,7 @@ def split(source: Source, first: Chunk, piece_bytes: int) -> Iterator[Piece] | N
     if b"\0" in head:
         return None
     text = head.removeprefix(codecs.BOM_UTF8)
-    start, block_bytes = len(head) - len(text), min(piece_bytes // 4, HEAD_BYTES)
+    start, block_bytes = len(head) - len(text), min(piece_bytes // 4, SCAN_BYTES)
     if first.content_type == JSON_LINES:
         first_line = text.lstrip().partition(b"\n")[0].strip()
         if first_line != first.data.partition(b"\n")[0].strip():

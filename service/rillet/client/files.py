@@ -14,8 +14,8 @@ from rillet.client import ROWS_PER_REQUEST
 from rillet.client.clients import Client
 from rillet.client.replies import Json
 from rillet.client.rows import Route, count_from
-from rillet.client.tables import to_stream
 from rillet.errors import RilletError
+from rillet.events.arrow_stream import write_arrow_stream
 from rillet.events.body import ReadOptions
 from rillet.events.files import Chunk, read_file
 from rillet.events.formats import ARROW
@@ -91,7 +91,7 @@ def _joined(chunks: list[Chunk]) -> Chunk:
         return first
     if first.content_type == ARROW:
         # Every later step has a cost for each column of each batch.
-        data = to_stream(pa.concat_tables(map(rows_of, chunks)).combine_chunks())
+        data = write_arrow_stream(pa.concat_tables(map(rows_of, chunks)).combine_chunks())
     else:
         data = b"\n".join(chunk.data for chunk in chunks)
     rows = last.first_row + last.rows - first.first_row

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import xxhash
 
-from rillet.limits import MIB
-
+SCAN_BYTES = 120 * 1024
+"""A file is scanned fastest in blocks that stay in the cache, and that malloc does not map."""
 _TAG = "merged"
 
 
@@ -14,8 +14,8 @@ def digest_of(path: Path, size: int) -> str:
     """Of the file's first bytes."""
     digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        for start in range(0, size, MIB):
-            digest.update(file.read(min(MIB, size - start)))
+        for start in range(0, size, SCAN_BYTES):
+            digest.update(file.read(min(SCAN_BYTES, size - start)))
     return digest.hexdigest()
 
 

@@ -37,9 +37,9 @@ class Part(NamedTuple):
 def _encoded(rows: Any) -> Part:
     if isinstance(rows, list):
         return Part(rows, to_json(rows), JSON)
-    from rillet.client.tables import to_stream
+    from rillet.events.arrow_stream import write_arrow_stream
 
-    return Part(rows, to_stream(rows), ARROW)
+    return Part(rows, write_arrow_stream(rows), ARROW)
 
 
 def cut(rows: Any, size: int, part_size: int) -> Iterator[Part]:

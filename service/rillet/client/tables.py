@@ -1,6 +1,5 @@
 """pandas, Polars and Arrow tables as Arrow streams."""
 
-import io
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -23,13 +22,6 @@ def read_tables(source: Any) -> Iterator[pa.Table | list[Any]]:
     else:
         for batch in pa.RecordBatchReader.from_stream(source):
             yield _without_views(pa.table(batch))
-
-
-def to_stream(table: pa.Table) -> bytes:
-    sink = io.BytesIO()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
 
 
 def _without_views(table: pa.Table) -> pa.Table:

@@ -253,7 +253,7 @@ class Engine:
             await saving.run_staged(replica, commands.replace_model, state, idempotency_key)
 
         try:
-            await self.look(name, lambda held: None)
+            await self.using(name, Replica.refresh)
         except Damaged:
             # No entry can be applied to it, so it has to make way.
             await self._vault(name).delete()

@@ -73,6 +73,7 @@ class Model(Stateful):
         return model
 
     def state(self, prefix: str = "") -> State:
+        assert not prefix, "a model is never part of another state"
         state = super().state() | self._live.state(LIVE) | {"challengers": [*self._challengers]}
         for index, slot in enumerate(self._challengers.values()):
             state |= slot.state(f"challengers.{index}.")

@@ -13,7 +13,7 @@ from rillet.engine.context import Context
 from rillet.engine.follower import Follower
 from rillet.engine.model import Model, Predictions
 from rillet.engine.reader import EXPLAIN, Look, Reader
-from rillet.engine.request import GROUPED_UP_TO_BYTES, Request, claim_for
+from rillet.engine.request import Request, claim_for, is_slight
 from rillet.engine.schemas import PREDICT, Schemas
 from rillet.engine.slot import stored_spec
 from rillet.engine.writer import Writer
@@ -45,11 +45,7 @@ class Replica:
         queue.check_room()
         try:
             schema = self.schemas.of(op)
-            if (
-                len(request.body.data) > GROUPED_UP_TO_BYTES
-                or request.args
-                or request.op == EXPLAIN
-            ):
+            if not is_slight(request.body) or request.args or request.op == EXPLAIN:
                 await request.decode_alone(schema, self.context.limits)
                 if request.wants_predictions:
                     await self._check_answer_size(request)
@@ -60,12 +56,12 @@ class Replica:
         except Invalid:
             # The events may suit a model that another worker has since made under this name.
             with suppress(Unavailable):
-                await self.look(lambda model: None)
+                await self.refresh()
             raise
 
     async def _check_answer_size(self, request: Request) -> None:
         assert request.batch
-        model = self.follower.loaded or (await self.look(lambda model: model))[0]
+        model = self.follower.loaded or await self.refresh()
         size = model.live.learner.last_step().answer_size(request.batch, request.op == EXPLAIN)
         most = max(self.context.limits.max_answer_values // max(size, 1), 1)
         if request.batch.size > most:
@@ -82,6 +78,11 @@ class Replica:
         self._reader.check_room()
         found: tuple[Value, bool] = await self._reader.submit(Look("look", at=at, slow=slow))
         return found
+
+    async def refresh(self) -> Model:
+        """Catches up with the log, loading the model if need be."""
+        model, _ = await self.look(lambda model: model)
+        return model
 
     async def command(
         self, command: Command, args: Json, idempotency_key: bytes | None = None, holder: str = ""

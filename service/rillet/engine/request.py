@@ -14,6 +14,7 @@ from rillet.errors import RilletError
 from rillet.events.batch import Batch
 from rillet.events.body import Body, Reading
 from rillet.events.decode import decode
+from rillet.events.formats import is_table
 from rillet.events.schema import Schema
 from rillet.events.wire import WireBatch, pack
 from rillet.learners.base import Json
@@ -65,7 +66,8 @@ class Request:
 
     async def decode_alone(self, schema: Schema, limits: Limits) -> None:
         assert self.body
-        if len(self.body.data) > INLINE_UP_TO_BYTES:
+        # The first table also has to wait for PyArrow to be imported.
+        if len(self.body.data) > INLINE_UP_TO_BYTES or is_table(self.body.content_type):
             await asyncio.to_thread(self._decode, self.body, schema, limits)
         else:
             self._decode(self.body, schema, limits)
@@ -77,6 +79,11 @@ class Request:
         self.body, self.batch, self.reading = None, batch, reading
         if isinstance(self.op, Op):
             self.packed = pack(batch)
+
+
+def is_slight(body: Body) -> bool:
+    """Whether it can be decoded with others, in a short turn on the event loop."""
+    return len(body.data) <= GROUPED_UP_TO_BYTES and not is_table(body.content_type)
 
 
 def claim_for(idempotency_key: bytes | None, op: str, content: bytes) -> tuple[bytes, bytes] | None:

@@ -19,7 +19,7 @@ from rillet.engine.freeze import Frozen
 from rillet.engine.manifest import BYTES_PER_CALL, FORMAT, Manifest, read_state, write_state
 from rillet.engine.model import LIVE, Model
 from rillet.engine.replica import Replica
-from rillet.errors import Damaged, Overloaded, Unavailable
+from rillet.errors import Conflict, Damaged, Overloaded, Unavailable
 from rillet.learners.base import Json
 from rillet.learners.state import State
 from rillet.store.log import Replaced
@@ -119,6 +119,16 @@ async def take_snapshot(replica: Replica, tag: str) -> Json:
         args = {"tag": tag, "snapshot": snapshot}
         outcome = await replica.command(commands.finish_snapshot, args, holder=holder)
     return {"tag": tag, "events": snapshot["events"]} | outcome
+
+
+async def check_snapshot(replica: Replica, tag: str) -> None:
+    """Names any damage to it, which a skipped entry does not."""
+    model = await replica.refresh()
+    if snapshot := model.snapshots.get(tag):
+        try:
+            await read_state(replica.vault, Manifest.parse(snapshot["manifest"]))
+        except Damaged as damage:
+            raise Conflict(f"the snapshot is damaged, and was not restored: {damage}") from None
 
 
 async def scrub_snapshots(replica: Replica, holder: str) -> None:

@@ -55,6 +55,6 @@ class Slot(Stateful):
         batch = self.estimator.fields.learn(batch)
         outputs = self.learner.learn(batch)
         if served is None:
-            return outputs, self.scorecard.update(self.estimator, batch, outputs, stamp)
-        self.scorecard.update(self.estimator, batch, outputs | served, stamp)
-        return outputs, self.scorecard.losses(self.estimator, batch, outputs)
+            return outputs, self.scorecard.update(batch, outputs, stamp)
+        self.scorecard.update(batch, outputs | served, stamp)
+        return outputs, self.scorecard.losses(batch, outputs)

@@ -3,12 +3,16 @@
 import functools
 
 import msgspec
+import numpy as np
 
 from rillet.engine import reports
+from rillet.engine.metrics.comparison import Comparison
 from rillet.engine.model import Model
+from rillet.engine.outcomes import Outcomes
 from rillet.engine.slot import Slot
 from rillet.events import decode
 from rillet.events.body import Body
+from rillet.events.decimals import narrowed
 from rillet.learners.base import Json
 from rillet.learners.registry import learner_type, parse_spec
 from rillet.learners.spec import Spec
@@ -21,9 +25,7 @@ def _exercise(kind: str, algorithm: str, example: Json) -> None:
     body = Body(msgspec.json.encode(learner.sample_events(learner.sample_rows, 0)))
     batch, _ = decode.decode([body], spec.event_schema("learn"), Limits())
     model = Model(Slot(spec))
-    model.seat(Slot(spec), "challenger")
     model.unseen(batch)
-    model.outcomes.record([0], [{"learned": 0}], 0)
     model.learn(batch, render=True)
     model.live.learner.warm(model.live.estimator.fields.translate(batch))
     questions, _ = decode.decode([body], spec.event_schema("predict"), Limits())
@@ -33,13 +35,17 @@ def _exercise(kind: str, algorithm: str, example: Json) -> None:
 
 
 @functools.cache
-def warm_decoder() -> None:
+def _warm_shared() -> None:
+    """The kernels that no kind of model has to itself."""
     decode.warm()
+    narrowed(np.zeros(1))
+    Outcomes().record([0], [{"learned": 0}], 0)
+    Comparison().update(np.zeros(1), np.zeros(1))
 
 
 @functools.cache
 def warm_learner(kind: str, algorithm: str) -> None:
-    warm_decoder()
+    _warm_shared()
     learner = learner_type(kind, algorithm)
     # River is slow, and its estimators have no kernels of their own.
     for example in learner.examples if learner.portable else learner.examples[:1]:
@@ -48,5 +54,5 @@ def warm_learner(kind: str, algorithm: str) -> None:
 
 def warm_spec(spec: Spec) -> None:
     """Done in a thread when a model is loaded, so that no request loads kernels on the loop."""
-    for step in getattr(spec, "steps", [spec]):
+    for step in spec.chain():
         warm_learner(step.kind, step.algorithm)

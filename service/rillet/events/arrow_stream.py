@@ -1,5 +1,6 @@
-"""Opens an Arrow stream after checking that it cannot unpack into more than a body may hold."""
+"""Writes Arrow streams, and opens those that cannot unpack into more than a body may hold."""
 
+import io
 import struct
 
 import numpy as np
@@ -15,6 +16,13 @@ _DICTIONARY_DATA = 1
 _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 3
 _VIEW_INTEGERS = 4
 """A string view is this many int32s, of which the first is its length."""
+
+
+def write_arrow_stream(table: pa.Table) -> bytes:
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
 
 
 def read_arrow_stream(data: bytes, limits: Limits) -> pa.Table:

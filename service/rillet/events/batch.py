@@ -28,13 +28,6 @@ class Sparse(NamedTuple):
     def empty(size: int, dtype: type) -> "Sparse":
         return Sparse(np.zeros(size + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, dtype))
 
-    @staticmethod
-    def dense(matrix: F64) -> "Sparse":
-        size, width = matrix.shape
-        columns = np.empty((size, width), np.int32)
-        columns[:] = np.arange(width, dtype=np.int32)
-        return Sparse(np.arange(size + 1) * width, columns.ravel(), matrix.ravel())
-
     def take(self, rows: Array) -> "Sparse":
         starts, positions = spans(self.starts[rows], self.starts[rows + 1] - self.starts[rows])
         return Sparse(starts, self.columns[positions], self.values[positions])

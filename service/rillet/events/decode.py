@@ -136,7 +136,7 @@ def warm() -> None:
         Role("target", ("y",), "label"),
         Role("weight", ("w",), "number"),
     )
-    events = '[{"id": 1, "y": 1, "w": 1, "a": 1, "b": ["\u00e9"]}, {"a": 1, "A": 1}]'
+    events = '[{"id": 1, "y": 1, "w": 1, "c": 1, "a": 1, "b": ["\u00e9"]}, {"a": 1, "A": 1}]'
     decode([Body(events.encode(), options=ReadOptions(skip_errors=True))], Schema(roles), Limits())
 
 

@@ -57,6 +57,12 @@ def _not_text(encoding: str = "UTF-8") -> Malformed:
     )
 
 
+def last_line_end(text: bytes) -> int:
+    """The byte after the last line break, or 0."""
+    feed = text.rfind(b"\n")
+    return max(feed, text.rfind(b"\r", feed + 1)) + 1
+
+
 def whole_rows(blocks: Iterable[bytes], delimiter: str) -> Iterator[bytes]:
     """Cuts the text again, so that no block ends inside a row."""
     in_value = rb"[^\r\n " + re.escape(delimiter.encode()) + rb"]"
@@ -66,7 +72,7 @@ def whole_rows(blocks: Iterable[bytes], delimiter: str) -> Iterator[bytes]:
     for block in blocks:
         rest += block
         match = rows.match(rest) if b'"' in rest else None
-        end = match.end() if match else max(rest.rfind(b"\n"), rest.rfind(b"\r")) + 1
+        end = match.end() if match else last_line_end(rest)
         if end:
             yield rest[:end]
             rest = rest[end:]

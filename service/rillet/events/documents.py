@@ -99,8 +99,10 @@ def _document(parsed: Any, limits: Limits) -> Document:
 
 def _check_containers(data: bytes, limits: Limits) -> None:
     most = limits.max_values // _VALUES_PER_CONTAINER
-    if len(data) > max(most, _LARGE_BODY_BYTES) and data.count(b"{") + data.count(b"[") > most:
-        raise too_many_values(limits)
+    if len(data) > max(most, _LARGE_BODY_BYTES):
+        slices = range(0, len(data), _SLICE_BYTES)
+        if sum(data.count(mark, at, at + _SLICE_BYTES) for at in slices for mark in b"{[") > most:
+            raise too_many_values(limits)
 
 
 def _joined(parts: Iterable[Any], limits: Limits) -> Document:

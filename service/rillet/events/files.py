@@ -6,7 +6,7 @@ import io
 import json
 import sys
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias, cast
@@ -15,6 +15,7 @@ import msgspec
 import pyarrow as pa
 
 from rillet.errors import Malformed
+from rillet.events.arrow_stream import write_arrow_stream
 from rillet.events.body import ReadOptions
 from rillet.events.delimited import Splitter, to_utf8, whole_rows
 from rillet.events.dialect import Dialect
@@ -46,55 +47,57 @@ class Chunk(NamedTuple):
     """About how much of the file is done after it, from 0 to 1; None for a pipe."""
 
 
-_Rows: TypeAlias = pa.Table | list[bytes]
+Rows: TypeAlias = pa.Table | list[bytes]
 """A table, or one line of JSON for each row."""
 
 
 def read_file(
-    path: str | Path,
-    options: ReadOptions = ReadOptions(),  # noqa: B008
-    verbatim: Collection[str] = (),
-    rows_per_chunk: int = 10_000,
-    skip_rows: int = 0,
+    path: str | Path, options: ReadOptions, verbatim: Collection[str], rows_per_chunk: int
 ) -> Iterator[Chunk]:
     """Reads a file, or standard input for "-", in whatever format its contents show.
 
-    The chunks are the same on every run, and from any chunk's `first_row` as `skip_rows`.
-    `verbatim` names the fields whose text is never rewritten; see `dialect.verbatim_fields`.
+    The chunks are the same on every run. `verbatim` names the fields whose text is never
+    rewritten; see `dialect.verbatim_fields`.
     """
-    params = {"on_error": "skip"} if options.skip_errors else {}
     with contextlib.ExitStack() as stack:
         raw = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         source = _Source(raw, {suffix.lower() for suffix in Path(path).suffixes})
-        done, progress_before = 0, 0.0
-        try:
-            for rows in source.read(options, verbatim):
-                progress = source.progress()
-                for start, stop in cuts(rows, rows_per_chunk):
-                    start = max(start, skip_rows - done)
-                    if start < stop:
-                        gain = ((progress or 0) - progress_before) * stop / len(rows)
-                        share = None if progress is None else min(progress_before + gain, 1.0)
-                        body = encode_rows(rows[start:stop])
-                        yield Chunk(*body, params, stop - start, done + start, share)
-                done, progress_before = done + len(rows), progress or 0.0
-        except (pa.ArrowException, gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise Malformed(f"the file cannot be read after row {done}: {error}") from None
+        parts = source.read(options, verbatim)
+        yield from chunked(parts, options, rows_per_chunk, source.progress)
 
 
-def cuts(rows: _Rows, rows_per_chunk: int) -> Iterable[tuple[int, int]]:
+def chunked(
+    parts: Iterable[Rows],
+    options: ReadOptions,
+    rows_per_chunk: int,
+    progress: Callable[[], float | None],
+    done: int = 0,
+) -> Iterator[Chunk]:
+    """`progress` gives the share of the file that is read; `done` rows come before these."""
+    params = {"on_error": "skip"} if options.skip_errors else {}
+    before = 0.0
+    try:
+        for rows in parts:
+            after = progress()
+            for start, stop in _cuts(rows, rows_per_chunk):
+                share = after and min(before + (after - before) * stop / len(rows), 1.0)
+                body = encode_rows(rows[start:stop])
+                yield Chunk(*body, params, stop - start, done + start, share)
+            done, before = done + len(rows), after or 0.0
+    except (pa.ArrowException, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise Malformed(f"the file cannot be read after row {done}: {error}") from None
+
+
+def _cuts(rows: Rows, rows_per_chunk: int) -> Iterable[tuple[int, int]]:
     size = sum(map(len, rows)) if isinstance(rows, list) else rows.nbytes
     step = max(1, min(rows_per_chunk, len(rows) * _CHUNK_BYTES // max(size, 1)))
     return pairwise([*range(0, len(rows), step), len(rows)])
 
 
-def encode_rows(rows: _Rows) -> tuple[bytes, str]:
+def encode_rows(rows: Rows) -> tuple[bytes, str]:
     if isinstance(rows, list):
         return b"\n".join(rows), JSON_LINES
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as writer:
-        writer.write_table(rows)
-    return sink.getvalue().to_pybytes(), ARROW
+    return write_arrow_stream(rows), ARROW
 
 
 class _Source:
@@ -113,7 +116,11 @@ class _Source:
             return self.raw.tell() / self.size
         return self.share_done
 
-    def read(self, options: ReadOptions, verbatim: Collection[str]) -> Iterator[_Rows]:
+    def read(self, options: ReadOptions, verbatim: Collection[str]) -> Iterator[Rows]:
+        """Opens nothing until the first rows are asked for, so that every error comes then."""
+        yield from self._reader(options, verbatim)
+
+    def _reader(self, options: ReadOptions, verbatim: Collection[str]) -> Iterator[Rows]:
         if self._starts_with(_GZIP):
             self.stream = cast(IO[bytes], gzip.GzipFile(fileobj=self.raw))
         if self._starts_with(_PARQUET):

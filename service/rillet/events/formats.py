@@ -36,3 +36,7 @@ def format_of(content_type: str) -> tuple[str, str | None]:
     header = Message()
     header["Content-Type"] = content_type
     return _FORMATS[media_type], header.get_content_charset()
+
+
+def is_table(content_type: str) -> bool:
+    return format_of(content_type)[0] not in (JSON, JSON_LINES)

@@ -39,7 +39,7 @@ class _Layout(NamedTuple):
 
 def _make_layout(sources: tuple[str, ...], used: bytes) -> _Layout:
     slots = np.flatnonzero(np.frombuffer(used, np.uint8))
-    places = [divmod(slot, PARTS) for slot in slots.tolist()]
+    places = zip(*(each.tolist() for each in np.divmod(slots, PARTS)), strict=True)
     names = [
         derived_field(sources[source], _PART_NAMES[part]) if part else sources[source]
         for source, part in places

@@ -1,8 +1,8 @@
 """A cache for what follows from field names alone, which most requests repeat."""
 
 import functools
-import sys
 from collections.abc import Callable, Hashable
+from sys import getsizeof
 from typing import TypeVar, TypeVarTuple
 
 from rillet.limits import MIB
@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 
 _MAX_KEY_BYTES = MIB
 """An entry grows with its key, so this bounds memory where a count of entries would not."""
+_NAME_BYTES = getsizeof("")
 
 
 def memoized(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
@@ -35,5 +36,8 @@ def memoized(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments],
 
 
 def _size(arguments: tuple[object, ...]) -> int:
-    items = (item for each in arguments for item in (each if isinstance(each, tuple) else (each,)))
-    return sum(map(sys.getsizeof, items))
+    """A tuple among them holds names."""
+    return sum(
+        len("".join(each)) + _NAME_BYTES * len(each) if isinstance(each, tuple) else getsizeof(each)
+        for each in arguments
+    )

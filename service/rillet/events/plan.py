@@ -1,5 +1,6 @@
 """Decides from its name, and from the model's schema, how each column is read."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -34,7 +35,9 @@ _DECLARED = {
     "set": AS_BARRED_SET,
 }
 _IN_LIST = {AS_CATEGORY: AS_CATEGORY, AS_TEXT: AS_TEXT, AS_BARRED_SET: AS_SET_MEMBER}
-_SPELLED = (AS_CATEGORY, AS_TEXT, AS_BARRED_SET, AS_SET_MEMBER)
+_IS_SPELLED = np.isin(range(LONG_NAME + 1), (AS_CATEGORY, AS_TEXT, AS_BARRED_SET, AS_SET_MEMBER))
+_REMEMBERED_SCHEMAS, _REMEMBERED_NAMES = 256, 32_768
+"""Sparse events bring another set of names in each request, but mostly names seen before."""
 _STEP = re.compile(r"[.\[]")
 _POSITION = re.compile(r"\[\d+\]$")
 
@@ -67,54 +70,76 @@ def _ancestors(name: str) -> Iterator[str]:
     return (name[: step.start()] for step in _STEP.finditer(name))
 
 
-def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> Plan:
-    declared = {name: _DECLARED[kind] for name, kind in schema.declared}
-    with_role = {name for role in schema.roles for name in role.fields}
-    ids = {name for role in schema.roles if role.type == "id" for name in role.fields}
+class _Reader:
+    """What one schema makes of names. It is hashed by identity, which is quick."""
 
-    def treat(name: str) -> tuple[str, int]:
-        is_member = name.endswith(MEMBERS)
-        field = name.removesuffix(MEMBERS)
-        whole = _POSITION.sub("", field) if field.endswith("]") else field
-        if name in with_role:
-            return name, UNREAD
-        if whole in with_role:
-            return whole, UNWANTED_LIST
-        if not (schema.features and field) or whole in schema.unread or field in schema.ignore:
-            return field, UNREAD
-        if schema.ignore and not schema.ignore.isdisjoint(_ancestors(field)):
-            return field, UNREAD
-        if len(field.encode()) > max_name_bytes:
-            return field, LONG_NAME
-        mode = declared.get(field, BY_VALUE)
-        if is_member:
-            return field, AS_MEMBER if mode == BY_VALUE else _IN_LIST.get(mode, UNWANTED_LIST)
-        if mode == BY_VALUE and whole in declared:
-            mode = declared[whole]
-            return (whole, _IN_LIST[mode]) if mode in _IN_LIST else (field, mode)
-        return field, mode
+    def __init__(self, schema: Schema, max_name_bytes: int) -> None:
+        self.schema, self.max_name_bytes = schema, max_name_bytes
+        self.declared = {name: _DECLARED[kind] for name, kind in schema.declared}
+        self.with_role = {name for role in schema.roles for name in role.fields}
+        self.ids = {name for role in schema.roles if role.type == "id" for name in role.fields}
 
-    treated = [treat(name) for name in names]
-    modes = [mode for _, mode in treated]
-    picks = {name: index for index, name in enumerate(with_role.intersection(names))}
+
+_reader = functools.lru_cache(_REMEMBERED_SCHEMAS)(_Reader)
+
+
+@functools.lru_cache(_REMEMBERED_NAMES)
+def _treat(reader: _Reader, name: str) -> tuple[str, int]:
+    """The field that a column's values go to, and how they are read."""
+    schema, declared = reader.schema, reader.declared
+    is_member = name.endswith(MEMBERS)
+    field = name.removesuffix(MEMBERS)
+    whole = _POSITION.sub("", field) if field.endswith("]") else field
+    if name in reader.with_role:
+        return name, UNREAD
+    if whole in reader.with_role:
+        return whole, UNWANTED_LIST
+    if not (schema.features and field) or whole in schema.unread or field in schema.ignore:
+        return field, UNREAD
+    if schema.ignore and not schema.ignore.isdisjoint(_ancestors(field)):
+        return field, UNREAD
+    if len(field.encode()) > reader.max_name_bytes:
+        return field, LONG_NAME
+    mode = declared.get(field, BY_VALUE)
+    if is_member:
+        return field, AS_MEMBER if mode == BY_VALUE else _IN_LIST.get(mode, UNWANTED_LIST)
+    if mode == BY_VALUE and whole in declared:
+        mode = declared[whole]
+        return (whole, _IN_LIST[mode]) if mode in _IN_LIST else (field, mode)
+    return field, mode
+
+
+def _twins(names: tuple[str, ...], modes: list[int], picks: dict[str, int]) -> I32 | None:
+    if len(set(names)) == len(names):
+        return None
     first: dict[str, int] = {}
     twins = [
         first.setdefault(name, column) if modes[column] != UNREAD or name in picks else column
         for column, name in enumerate(names)
     ]
-    spelled = [name in ids or mode in _SPELLED for name, mode in zip(names, modes, strict=True)]
+    return None if twins == list(range(len(names))) else np.array(twins, np.int32)
+
+
+def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> Plan:
+    reader = _reader(schema, max_name_bytes)
+    treated = [_treat(reader, name) for name in names]
+    modes = [mode for _, mode in treated]
+    picks = {name: index for index, name in enumerate(reader.with_role.intersection(names))}
     rules = Rules(
         np.array(modes, np.uint8),
         np.array([picks.get(name, NO_PICK) for name in names], np.int32),
     )
+    spelled = _IS_SPELLED[rules.modes]
+    if not reader.ids.isdisjoint(picks):
+        spelled |= [name in reader.ids for name in names]
     return Plan(
         rules,
-        tuple(field for field, _ in treated),
+        tuple([field for field, _ in treated]),
         picks,
-        np.array(spelled) if any(spelled) else None,
+        spelled if spelled.any() else None,
         AS_BARRED_SET in modes or any(name.endswith(("]", MEMBERS)) for name in names),
         rules.modes == AS_TIME if AS_TIME in modes else None,
-        None if twins == list(range(len(names))) else np.array(twins, np.int32),
+        _twins(names, modes, picks),
     )
 
 

@@ -39,4 +39,6 @@ def rectangle(blocks: list[Block], size: int) -> tuple[list[str], Cells]:
         rows = texts if values.dtype == texts.dtype else numbers
         _spread(np.require(values, requirements=("C", "W")), own, rows)
     columns = np.tile(np.arange(width, dtype=np.int32), size)
-    return sorted(names), Cells(np.arange(size + 1) * width, columns, numbers.ravel(), texts.ravel())
+    return sorted(names), Cells(
+        np.arange(size + 1) * width, columns, numbers.ravel(), texts.ravel()
+    )

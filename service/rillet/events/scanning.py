@@ -8,10 +8,6 @@ ZERO, NINE, PLUS, MINUS, POINT, SPACE = b"09+-. "
 MAX_INTEGER_BYTES = len(str(-(2**63)))
 
 
-def byte_array(text: bytes) -> U8:
-    return np.frombuffer(bytearray(text), np.uint8)
-
-
 @tight_kernel
 def is_digit(byte: np.uint8) -> bool:
     return bool(ZERO <= byte <= NINE)

@@ -10,14 +10,13 @@ from rillet.events.moments import read_moment
 from rillet.events.scanning import MINUS, PLUS, POINT, ZERO, is_digit
 from rillet.events.schema import normal_text
 from rillet.events.texts import Texts
-from rillet.events.words import character_classes
+from rillet.events.words import ASCII_SIZE, character_classes
 from rillet.kernels import F64, I64, U8, tight_kernel
 
 BLANK, NOT_AVAILABLE, NUMBER, BOOLEAN, MOMENT, OTHER, _LONG_NUMBER = range(7)
 
 _E = ord("e")
-_ASCII_SIZE = 0x80
-_IS_SPACE = np.array([code < _ASCII_SIZE and chr(code).isspace() for code in range(256)])
+_IS_SPACE = np.array([code < ASCII_SIZE and chr(code).isspace() for code in range(256)])
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _MAX_EXPONENT = 100_000
 
@@ -166,4 +165,4 @@ def _read_pool(pool: Texts) -> tuple[Values, int]:
 def _foreign_texts(pool: Texts) -> I64:
     """The texts that lower-casing bytes does not normalise."""
     filled = np.flatnonzero(pool.present())
-    return filled[np.maximum.reduceat(pool.data, pool.starts[filled]) >= _ASCII_SIZE]
+    return filled[np.maximum.reduceat(pool.data, pool.starts[filled]) >= ASCII_SIZE]

@@ -8,7 +8,7 @@ import numpy as np
 from rillet.kernels import U8, tight_kernel
 
 _GAP, _LETTER, _WHOLE_WORD = range(3)
-_ASCII_SIZE = 0x80
+ASCII_SIZE = 0x80
 _TABLE_SIZE = 0x20000
 """Nearly all characters past this one are ideographs."""
 _IDEOGRAPHS = slice(0x3400, 0xA000)
@@ -20,7 +20,7 @@ _TWO_BYTES, _THREE_BYTES, _FOUR_BYTES = 0xC0, 0xE0, 0xF0
 @functools.cache
 def character_classes(ascii_only: bool) -> U8:
     """By code point. An ideograph, an emoji or a currency sign is a word by itself."""
-    size = _ASCII_SIZE if ascii_only else _TABLE_SIZE
+    size = ASCII_SIZE if ascii_only else _TABLE_SIZE
     categories = map(unicodedata.category, map(chr, range(size)))
     classes = np.array(
         [_LETTER if c[0] in "LMN" else _WHOLE_WORD if c in _SYMBOLS else _GAP for c in categories],

@@ -65,9 +65,13 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     def summary(self, fields: list[str]) -> Json:
         """What has been learned, in the user's names and units. Changes nothing."""
 
+    def chain(self) -> Sequence["Learner[Any]"]:
+        """A pipeline's steps, or else this alone."""
+        return (self,)
+
     def last_step(self) -> "Learner[Any]":
         """The learner whose answers users get."""
-        return self
+        return self.chain()[-1]
 
     def answer_size(self, batch: Batch, detail: bool) -> int:
         """Roughly how many values the answer to one of these rows holds."""

@@ -1,5 +1,6 @@
 """Gives field names lasting column numbers, and counts how each field was read."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -80,7 +81,8 @@ class Columns(Stateful):
         first_rows = np.full(len(batch.fields), batch.size)
         for table in batch.numbers, batch.tokens:
             _first_rows(table.starts, table.columns, first_rows)
-        for row, name in sorted(zip(first_rows.tolist(), batch.fields, strict=True)):
+        firsts = zip(first_rows.tolist(), batch.fields, strict=True)
+        for row, name in sorted(first for first in firsts if first[1] not in self._numbers):
             if row < batch.size:
                 self._claim(name)
 
@@ -95,7 +97,8 @@ class Columns(Stateful):
         """The batch in these columns, less the fields that have none. Changes nothing."""
         if batch.fields == self.names[: len(batch.fields)]:
             return replace(batch, fields=self.names)
-        columns = list(map(self._column, batch.fields))
+        own = self._numbers
+        columns = [own[name] if name in own else self._column(name) for name in batch.fields]
         moves, drop_unknown = np.array(columns, np.int32), _UNKNOWN in columns
         numbers = _moved(batch.numbers, moves, drop_unknown)
         tokens = _moved(batch.tokens, moves, drop_unknown)
@@ -108,6 +111,7 @@ class Columns(Stateful):
         return self.translate(batch)
 
 
+@functools.lru_cache(MAX_NAMED_COLUMNS)
 def _shared_name(name: str) -> str:
     return derived_field("(other fields)", f"shared_{hash_text(name) % SHARED_COLUMNS}")
 

@@ -1,6 +1,6 @@
 """Steps that learn together: each decomposition hands its components to the next step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
@@ -92,8 +92,8 @@ class PipelineSpec(Spec):
         non_negative = self.steps[0].event_schema(purpose).non_negative
         return replace(super().event_schema(purpose), non_negative=non_negative)
 
-    def last_step(self) -> Spec:
-        return self.steps[-1]
+    def chain(self) -> Sequence[Spec]:
+        return self.steps
 
 
 class Pipeline(Learner[PipelineSpec]):
@@ -121,8 +121,8 @@ class Pipeline(Learner[PipelineSpec]):
     def sample_events(cls, count: int, seed: int) -> list[Json]:
         return [event | {"y": event["width"] > 3} for event in table_events(count, seed)]
 
-    def last_step(self) -> Learner[Any]:
-        return self.steps[-1]
+    def chain(self) -> Sequence[Learner[Any]]:
+        return self.steps
 
     def admit(self, batch: Batch) -> None:
         self.last_step().admit(batch)

@@ -1,5 +1,6 @@
 """The settings that every kind of model has."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
@@ -54,9 +55,13 @@ class Spec(BaseModel):
             declared=tuple(sorted(self.features.items())),
         )
 
+    def chain(self) -> Sequence["Spec"]:
+        """A pipeline's steps, or else this alone."""
+        return (self,)
+
     def last_step(self) -> "Spec":
         """The spec whose answers users get."""
-        return self
+        return self.chain()[-1]
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -30,10 +30,12 @@ def _marker() -> Path:
 
 def _compile(kind: str) -> str:
     from rillet.engine.warm import warm_learner
+    from rillet.events.decode import warm_tables
     from rillet.learners.registry import ALGORITHMS
 
     for algorithm in ALGORITHMS[kind]:
         warm_learner(kind, algorithm)
+    warm_tables()
     return kind
 
 
@@ -43,7 +45,7 @@ def compile_kernels() -> None:
         return
     from rillet.learners.registry import ALGORITHMS
 
-    logger.info("Compiling the learners for this machine. This is done once and takes a minute")
+    logger.info("Compiling the learners for this machine. This takes a minute or two, once")
     compilers = min(os.cpu_count() or 1, MAX_COMPILERS)
     with ProcessPoolExecutor(compilers, multiprocessing.get_context("spawn")) as pool:
         kinds = dict.fromkeys([*SLOWEST_KINDS, *ALGORITHMS])

@@ -18,10 +18,10 @@ from uvicorn.supervisors import Multiprocess
 from rillet.addresses import is_loopback
 from rillet.errors import Invalid, Unavailable
 from rillet.logs import start_logging
-from rillet.startup import NUMERIC_ENVIRONMENT
 from rillet.server.compile import compile_kernels
 from rillet.server.worker import worker_app
 from rillet.settings import Settings
+from rillet.startup import NUMERIC_ENVIRONMENT
 from rillet.store.connection import Connection
 from rillet.store.durability import check_redis
 from rillet.store.private import private_redis

@@ -25,7 +25,7 @@ class Scored:
         self.card = Scorecard(Spec(kind=kind, algorithm="auto"))
 
     def update(self, batch, **outputs):
-        self.losses = self.card.update(self.estimator, batch, outputs, STAMP)
+        self.losses = self.card.update(batch, outputs, STAMP)
         return self.card.report(self.estimator)
 
     def classify(self, probabilities, truths, late=False):

@@ -21,7 +21,10 @@ def rises(losses, ceiling=None):
 
 def numbers(matrix):
     names = [f"x{column}" for column in range(matrix.shape[1])]
-    return Batch(len(matrix), names, Sparse.dense(matrix), Sparse.empty(len(matrix), np.uint64))
+    size, width = matrix.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), size)
+    numbers = Sparse(np.arange(size + 1) * width, columns, matrix.ravel())
+    return Batch(size, names, numbers, Sparse.empty(size, np.uint64))
 
 
 def drifts_in(batch):

@@ -7,6 +7,7 @@ from rillet.api.routes.common import MODEL, Admin, Reader, answer, json_body, ru
 from rillet.api.routes.models import show_model
 from rillet.engine import commands, reports, saving
 from rillet.engine.engine import check_name
+from rillet.errors import RilletError
 
 router = APIRouter(tags=["versions"])
 CHALLENGER = f"{MODEL}/challengers/{{challenger:name}}"
@@ -74,5 +75,10 @@ async def delete_snapshot(name: str, tag: str, call: Admin) -> None:
 @router.post(f"{SNAPSHOT}/restore")
 async def restore_snapshot(name: str, tag: str, call: Admin) -> Response:
     """Roll the live model back. Users and keys forgotten since then stay forgotten."""
-    await run(call, name, commands.restore, tag=tag)
+    try:
+        await run(call, name, commands.restore, tag=tag)
+    except RilletError as failure:
+        if failure.status == RilletError.status:
+            await call.engine.using(name, lambda replica: saving.check_snapshot(replica, tag))
+        raise
     return await show_model(name, call)

@@ -1,7 +1,6 @@
 """Everything that `metrics` says about one model, from the predictions made before learning."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 from rillet.engine.metrics.amounts import RecommendationScorer, ValueScorer
 from rillet.engine.metrics.classes import ClassScorer
@@ -37,10 +36,6 @@ QUIET_EVENTS = 1000
 """Alarms about the loss, or about one field, that come this close together are one drift."""
 
 
-def _learners(estimator: Estimator) -> list[Any]:
-    return list(getattr(estimator.learner, "steps", [estimator.learner]))
-
-
 def _step_outputs(outputs: Outputs, step: int) -> Outputs:
     prefix = f"{step}."
     return {name.removeprefix(prefix): outputs[name] for name in outputs if name.startswith(prefix)}
@@ -51,7 +46,7 @@ class Scorecard(Stateful):
 
     def __init__(self, spec: Spec) -> None:
         self._is_pipeline = spec.last_step() is not spec
-        *earlier, last = getattr(spec, "steps", [spec])
+        *earlier, last = spec.chain()
         self.earlier_steps = tuple(SCORERS[step.kind]() for step in earlier)
         self.scorer = SCORERS[last.kind]()
         self.loss_drift = LossDrift(self.scorer.loss_ceiling)
@@ -59,7 +54,7 @@ class Scorecard(Stateful):
         self.drifts: list[Json] = []
         self.drift_count = 0
 
-    def update(self, estimator: Estimator, batch: Batch, outputs: Outputs, stamp: float) -> F64:
+    def update(self, batch: Batch, outputs: Outputs, stamp: float) -> F64:
         """Scores a learned batch, in the model's own columns, and returns `losses`."""
         for step, scorer in enumerate(self.earlier_steps):
             scorer.tally.add(scorer.score(batch, _step_outputs(outputs, step), keep=True))
@@ -74,7 +69,7 @@ class Scorecard(Stateful):
             self._note_drift(events + row + 1, field, stamp)
         return self.scorer.losses(batch, outputs, scores)
 
-    def losses(self, estimator: Estimator, batch: Batch, outputs: Outputs) -> F64:
+    def losses(self, batch: Batch, outputs: Outputs) -> F64:
         """Each row's loss, or NaN where it has none. Changes nothing."""
         return self.scorer.losses(batch, outputs, self.scorer.score(batch, outputs, keep=False))
 
@@ -98,10 +93,10 @@ class Scorecard(Stateful):
     def headline(self, estimator: Estimator) -> Json:
         measure, _ = self.scorer.names()
         about = {"measure": measure, "higher_is_better": measure in HIGHER_IS_BETTER}
-        return about | self.scorer.report(_learners(estimator)[-1])
+        return about | self.scorer.report(estimator.learner.last_step())
 
     def report(self, estimator: Estimator) -> Json:
-        learners = _learners(estimator)
+        learners = estimator.learner.chain()
         report = self.headline(estimator) | {
             "loss": self.scorer.names()[1],
             "curve": self.scorer.curve(learners[-1]),

@@ -31,7 +31,7 @@ class ClusterScorer(LossScorer):
     measure = loss = "cost"
 
     def score(self, batch: Batch, outputs: Outputs, keep: bool) -> F64:
-        ready = outputs["cluster"] >= 0
+        ready = (outputs["cluster"] >= 0) & ~np.isnan(outputs["baseline_distance"])
         distances = _where_ready(ready, outputs["distance"], outputs["baseline_distance"])
         costs: F64 = np.minimum(distances, _LARGEST_ROOT) ** 2
         return costs
@@ -41,7 +41,8 @@ class ReconstructionScorer(LossScorer):
     measure = loss = "error"
 
     def score(self, batch: Batch, outputs: Outputs, keep: bool) -> F64:
-        return _where_ready(outputs["ready"], outputs["error"], outputs["baseline_error"])
+        ready = outputs["ready"] & ~np.isnan(outputs["baseline_error"])
+        return _where_ready(ready, outputs["error"], outputs["baseline_error"])
 
 
 class CutScorer(LossScorer):
