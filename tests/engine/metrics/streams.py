@@ -21,6 +21,7 @@ class Scored:
         learner = SimpleNamespace(
             positive_class=lambda: positive, spec=SimpleNamespace(alert_rate=0.01)
         )
+        learner.last_step, learner.chain = lambda: learner, lambda: [learner]
         self.estimator = SimpleNamespace(learner=learner)
         self.card = Scorecard(Spec(kind=kind, algorithm="auto"))
 
