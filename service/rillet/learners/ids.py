@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I32, I64, U64, Bools, as_int, inner_kernel, tight_kernel
+from rillet.kernels import I32, I64, U64, Bools, as_int, inlined_kernel, inner_kernel, tight_kernel
+from rillet.learners.prefetch import prefetch
 from rillet.learners.state import Stateful, grown, roomy
 
 NONE = -1
@@ -39,6 +40,27 @@ def _bucket(index: Index, key: np.uint64) -> int:
 def find(index: Index, key: np.uint64) -> int:
     """The id's row, or NONE. Changes nothing."""
     return as_int(index.buckets[_bucket(index, key)]) - 1
+
+
+@inlined_kernel
+def fetch_bucket(index: Index, key: np.uint64) -> None:
+    """Starts loading the first thing that `find` will read."""
+    prefetch(index.buckets, _home(index, key))
+
+
+@inlined_kernel
+def fetch_hash(index: Index, key: np.uint64) -> None:
+    """Starts loading the second, for the key's own bucket and the next. Follows `fetch_bucket`."""
+    home = _home(index, key)
+    prefetch(index.hashes, index.buckets[home] - 1)
+    prefetch(index.hashes, index.buckets[(home + 1) & (len(index.buckets) - 1)] - 1)
+
+
+@inlined_kernel
+def fetch_links(index: Index, row: int) -> None:
+    """Starts loading what `claim` will read besides."""
+    prefetch(index.older, row)
+    prefetch(index.newer, row)
 
 
 @inner_kernel

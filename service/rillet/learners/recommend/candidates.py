@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 from rillet.kernels import Array, as_int, inlined_kernel, inner_kernel
-from rillet.learners.ids import NONE, SIZE, Index, find
+from rillet.learners.ids import NONE, SIZE, Index, fetch_bucket, fetch_hash, find
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
 from rillet.learners.recommend.history import HISTORY, Histories, read
 from rillet.learners.recommend.neighbours import WAYS, reach
 from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
-from rillet.learners.recommend.prefetch import prefetch
+from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import (
@@ -94,6 +94,7 @@ def begin(
     for at in range(len(history)):
         total += history[at].strength
         liked += history[at].strength > 0
+        fetch_bucket(item_ids, history[at].item)
     for at in range(len(history)):
         weight = history[at].strength * liked / max(total, 1)
         _add_source(search, item_ids, history[at].item, weight)
@@ -232,7 +233,9 @@ def fill_pool(
             ):
                 size = offer(shortlist, size, promise, found.item, at)
         for at in range(size):
-            prefetch(item_ids.buckets, as_int(shortlist[at].item) & (len(item_ids.buckets) - 1))
+            fetch_bucket(item_ids, shortlist[at].item)
+        for at in range(size):
+            fetch_hash(item_ids, shortlist[at].item)
         for at in range(size):
             add_to_pool(search, item_ids, listings, categories, shortlist[at].item)
     for horizon in range(0 if request.similar else BOARDS):

@@ -14,6 +14,7 @@ from rillet.learners.recommend.base import Recommender
 from rillet.learners.recommend.catalogue import Catalogue
 from rillet.learners.recommend.learning import TEST, Answers, Events, learn_events, predict_ratings
 from rillet.learners.recommend.lists import recommendations, similar_items
+from rillet.learners.recommend.lookahead import Ahead
 from rillet.learners.recommend.memory import Memory
 from rillet.learners.recommend.popularity import HORIZONS, TRENDING, UNTOUCHED
 from rillet.learners.recommend.query import Query, SimilarQuery
@@ -68,8 +69,9 @@ class Factorization(Recommender):
         )
         answers = Answers(np.empty(size), np.empty(size), np.empty(size), np.empty(size, np.int64))
         listings, work, done = self._catalogue.listings(), scratch.workspace, 0
+        ahead = Ahead.room_for(size)
         while (
-            done := learn_events(memory.model(), listings, events, answers, done, TEST, work)
+            done := learn_events(memory.model(), listings, events, answers, done, ahead, TEST, work)
         ) < size:
             memory.make_room()
         self._name_new_items(answers.new_rows, items)

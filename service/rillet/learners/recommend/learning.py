@@ -21,8 +21,9 @@ from rillet.learners.ids import LIMIT, NONE, SIZE, USED, Index, claim, find
 from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked
 from rillet.learners.recommend.catalogue import Listings
-from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, note
+from rillet.learners.recommend.history import NO_BLOCK, note
 from rillet.learners.recommend.kinship import Kinship, guess, share, standard_rating
+from rillet.learners.recommend.lookahead import Ahead, fetch_partners, fetch_rows
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import link
 from rillet.learners.recommend.popularity import (
@@ -32,11 +33,11 @@ from rillet.learners.recommend.popularity import (
     count_interest,
     leader,
 )
-from rillet.learners.recommend.prefetch import prefetch
 from rillet.learners.recommend.ranking import rank
 from rillet.learners.recommend.ratings import (
     Ratings,
     as_rating,
+    fetch_rated,
     interest_in,
     observe,
     standardise,
@@ -107,33 +108,6 @@ def _has_room(ids: Index, rows: int) -> bool:
     return bool(min(ids.counters[SIZE] + 1, ids.counters[LIMIT]) <= min(rows, len(ids.hashes)))
 
 
-@inlined_kernel
-def _look_ahead(model: Model, events: Events, at: int) -> None:
-    """Loads what the next events need in three stages, each led by the one before."""
-    if at + 3 >= len(events.users):
-        return
-    histories, ratings = model.histories, model.ratings
-    for ids, keys in (model.user_ids, events.users), (model.item_ids, events.items):
-        prefetch(ids.buckets, as_int(keys[at + 3]) & (len(ids.buckets) - 1))
-    user, row = (
-        find(model.user_ids, events.users[at + 2]),
-        find(model.item_ids, events.items[at + 2]),
-    )
-    prefetch(histories.chains, user)
-    prefetch(ratings.users, user)
-    prefetch(ratings.user_factors, user)
-    prefetch(model.user_ids.older, user)
-    prefetch(model.user_ids.newer, user)
-    prefetch(model.popularity.items, row)
-    prefetch(ratings.items, row)
-    prefetch(ratings.item_factors, row)
-    user = find(model.user_ids, events.users[at + 1])
-    block = NO_BLOCK if user == NONE else histories.chains[user].block
-    for _ in range(HISTORY // BLOCK):
-        prefetch(histories.blocks, block)
-        block = histories.links[block]
-
-
 @merged_kernel
 def _test(
     model: Model, listings: Listings, user: U64, item: np.uint64, test: Request, work: Workspace
@@ -190,6 +164,7 @@ def learn_events(
     events: Events,
     answers: Answers,
     start: int,
+    ahead: Ahead,
     test: Request,
     work: Workspace,
 ) -> int:
@@ -206,7 +181,7 @@ def learn_events(
             and (stock.free != NO_BLOCK or stock.issued + 1 < len(histories.links))
         ):
             return at
-        _look_ahead(model, events, at)
+        fetch_rows(model, events.users, events.items, at, ahead)
         item, rating, weight = (
             events.items[at],
             events.ratings[at],
@@ -242,6 +217,9 @@ def learn_events(
             reset_item(model, row)
             answers.new_rows[at] = row
         histories.chains[user].active_at = clock.events
+        other = draw // interval % item_ids.counters[USED]
+        if not scale.count:
+            fetch_rated(ratings, other)
 
         event.item, event.time, event.seen = item, time, events.seen[at]
         event.strength, event.timed, event.rated = (
@@ -255,21 +233,19 @@ def learn_events(
             if blends:
                 history = search.entries[:length]
                 link(model.neighbours, popularity.items, item_ids, row, history, position, gain)
+        if blends:
+            fetch_partners(model, events.items, at, ahead, search.entries)
 
         if is_rated:
             if not scale.count:
                 drop_interest_factors(model)
             standard = standardise(scale, rating)
-            _rate(
-                ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors
-            )
-        elif not scale.count:
+        elif scale.count:
+            continue
+        else:
             # With no ratings to fit, the factors tell chosen items from ones drawn at random.
             standard = 1.0 if strength else -1.0
-            _rate(
-                ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors
-            )
-            other = draw // interval % item_ids.counters[USED]
-            if other != row and ratings.items[other].count:
-                observe(ratings, user, other, time, -1.0, weight)
+        _rate(ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors)
+        if not is_rated and other != row and ratings.items[other].count:
+            observe(ratings, user, other, time, -1.0, weight)
     return len(events.users)

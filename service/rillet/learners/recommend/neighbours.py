@@ -10,7 +10,7 @@ import numpy as np
 from rillet.kernels import as_int, inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE, Index, find
 from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
-from rillet.learners.recommend.prefetch import prefetch
+from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.tables import Records, record
 
 SETS = 14
@@ -82,6 +82,19 @@ def _strengthen(entries: Records, item: np.uint64, weight: float, interest: floa
         items[weakest], weights[weakest] = item, weight
 
 
+@inlined_kernel
+def fetch_pairs(
+    neighbours: Records, items: Records, item_ids: Index, item: np.uint64, others: Records
+) -> None:
+    """Starts loading what `link` will change in pairing the item with these entries."""
+    row = find(item_ids, item)
+    for at in range(len(others)):
+        other_row = find(item_ids, others[at].item)
+        prefetch(items, other_row)
+        prefetch(neighbours[other_row], _set_of(item))
+        prefetch(neighbours[row], _set_of(others[at].item))
+
+
 @inner_kernel
 def link(
     neighbours: Records,
@@ -95,9 +108,6 @@ def link(
     """Pairs the item in `row`, which stands at `position` in a history, with those around it."""
     own = history[position]
     first, stop = max(position - WINDOW, 0), min(position + WINDOW + 1, len(history))
-    for at in range(first, stop):
-        prefetch(neighbours[row], _set_of(history[at].item))
-        prefetch(neighbours[find(item_ids, history[at].item)], _set_of(own.item))
     for at in range(first, stop):
         other = history[at]
         other_row = find(item_ids, other.item)

@@ -15,6 +15,7 @@ import numpy as np
 
 from rillet.events.texts import mix
 from rillet.kernels import F32, as_int, inlined_kernel, inner_kernel
+from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.history import SESSION_GAP_S
 from rillet.learners.recommend.tables import Records, record
 
@@ -103,6 +104,12 @@ def interest_in(scale: Records, rating: float) -> float:
         return 1.0
     lowest = min(max(scale.lowest, scale.mean - LOWEST_DEVIATIONS * _deviation(scale)), rating)
     return float(max(2 * (rating - lowest) / (scale.mean - lowest) - 1, 0.0))
+
+
+@inlined_kernel
+def fetch_rated(ratings: Ratings, row: int) -> None:
+    prefetch(ratings.items, row)
+    prefetch(ratings.item_factors, row)
 
 
 @inner_kernel

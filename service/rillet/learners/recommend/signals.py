@@ -37,7 +37,8 @@ from rillet.learners.recommend.popularity import (
     Popularity,
     log_count,
 )
-from rillet.learners.recommend.prefetch import prefetch
+from rillet.learners.prefetch import prefetch
+from rillet.learners.recommend.ratings import fetch_rated
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import Workspace
 
@@ -90,8 +91,7 @@ def score_for_user(
     length_signal, present = LENGTH_SCALE * _log(1 + length) - 1, _log(clock.events + YOUTH)
     for at in range(tally.pooled):
         prefetch(popularity.items, search.pool[at].ref)
-        prefetch(model.ratings.items, search.pool[at].ref)
-        prefetch(model.ratings.item_factors, search.pool[at].ref)
+        fetch_rated(model.ratings, search.pool[at].ref)
     for at in range(tally.pooled):
         item, row = search.pool[at].item, search.pool[at].ref
         found, born_at = search.found[evidence(search, item)], popularity.items[row].born_at
