@@ -11,6 +11,7 @@ from rillet.learners.state import Stateful, grown, roomy
 NONE = -1
 # Positions in Index.counters.
 SIZE, USED, OLDEST, NEWEST, FREE, EVICTED, LIMIT = range(7)
+_KEYS_AHEAD = 12
 
 
 class Index(NamedTuple):
@@ -23,12 +24,12 @@ class Index(NamedTuple):
     counters: I64
 
 
-@inner_kernel
+@inlined_kernel
 def _home(index: Index, key: np.uint64) -> int:
     return as_int(key & np.uint64(len(index.buckets) - 1))
 
 
-@inner_kernel
+@inlined_kernel
 def _bucket(index: Index, key: np.uint64) -> int:
     at = _home(index, key)
     while index.buckets[at] and index.hashes[index.buckets[at] - 1] != key:
@@ -49,11 +50,19 @@ def fetch_bucket(index: Index, key: np.uint64) -> None:
 
 
 @inlined_kernel
-def fetch_hash(index: Index, key: np.uint64) -> None:
-    """Starts loading the second, for the key's own bucket and the next. Follows `fetch_bucket`."""
+def _first_rows(index: Index, key: np.uint64) -> tuple[int, int]:
+    """The rows in the key's own bucket and the next."""
     home = _home(index, key)
-    prefetch(index.hashes, index.buckets[home] - 1)
-    prefetch(index.hashes, index.buckets[(home + 1) & (len(index.buckets) - 1)] - 1)
+    following = (home + 1) & (len(index.buckets) - 1)
+    return as_int(index.buckets[home]) - 1, as_int(index.buckets[following]) - 1
+
+
+@inlined_kernel
+def fetch_hash(index: Index, key: np.uint64) -> None:
+    """Starts loading the second. Follows `fetch_bucket`."""
+    first, second = _first_rows(index, key)
+    prefetch(index.hashes, first)
+    prefetch(index.hashes, second)
 
 
 @inlined_kernel
@@ -63,7 +72,7 @@ def fetch_links(index: Index, row: int) -> None:
     prefetch(index.newer, row)
 
 
-@inner_kernel
+@inlined_kernel
 def _unlink(index: Index, row: int) -> None:
     older, newer = index.older[row], index.newer[row]
     if older == NONE:
@@ -74,6 +83,24 @@ def _unlink(index: Index, row: int) -> None:
         index.counters[NEWEST] = older
     else:
         index.older[newer] = older
+
+
+@inlined_kernel
+def _append(index: Index, row: int) -> None:
+    newest = index.counters[NEWEST]
+    index.older[row], index.newer[row] = newest, NONE
+    if newest == NONE:
+        index.counters[OLDEST] = row
+    else:
+        index.newer[newest] = row
+    index.counters[NEWEST] = row
+
+
+@inlined_kernel
+def touch(index: Index, row: int) -> None:
+    """Makes a row that is in use the most recent."""
+    _unlink(index, row)
+    _append(index, row)
 
 
 @tight_kernel
@@ -117,12 +144,7 @@ def claim(index: Index, key: np.uint64) -> tuple[int, bool]:
         counters[SIZE] += 1
     else:
         _unlink(index, row)
-    index.older[row], index.newer[row] = counters[NEWEST], NONE
-    if counters[NEWEST] == NONE:
-        counters[OLDEST] = row
-    else:
-        index.newer[counters[NEWEST]] = row
-    counters[NEWEST] = row
+    _append(index, row)
     return row, is_new
 
 
@@ -130,6 +152,23 @@ def claim(index: Index, key: np.uint64) -> tuple[int, bool]:
 def _find_all(index: Index, keys: U64, rows: I64) -> None:
     for at in range(len(keys)):
         rows[at] = find(index, keys[at])
+
+
+@inner_kernel
+def guess_rows(index: Index, keys: U64, rows: I32) -> None:
+    """Gives most known ids their rows, and the rest any row or NONE.
+
+    Unlike `find` it has no branch to mispredict, so many ids wait for memory at once.
+    """
+    if not len(index.hashes):
+        rows[:] = NONE
+        return
+    for at in range(len(keys)):
+        if at + 2 * _KEYS_AHEAD < len(keys):
+            fetch_bucket(index, keys[at + 2 * _KEYS_AHEAD])
+            prefetch(index.hashes, _first_rows(index, keys[at + _KEYS_AHEAD])[0])
+        first, second = _first_rows(index, keys[at])
+        rows[at] = second + (first - second) * (index.hashes[first] == keys[at])
 
 
 @tight_kernel

@@ -9,11 +9,11 @@ import numpy as np
 
 from rillet.kernels import Array, as_int, inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE, SIZE, Index, fetch_bucket, fetch_hash, find
+from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
 from rillet.learners.recommend.history import HISTORY, Histories, read
 from rillet.learners.recommend.neighbours import WAYS, reach
 from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
-from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import (

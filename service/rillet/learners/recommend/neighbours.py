@@ -9,8 +9,8 @@ import numpy as np
 
 from rillet.kernels import as_int, inlined_kernel, inner_kernel
 from rillet.learners.ids import NONE, Index, find
-from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
 from rillet.learners.prefetch import prefetch
+from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
 from rillet.learners.recommend.tables import Records, record
 
 SETS = 14

@@ -6,6 +6,7 @@ import numpy as np
 
 from rillet.kernels import inner_kernel
 from rillet.learners.ids import NONE
+from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.blend import (
     AFTER_LAST,
     AGE,
@@ -37,7 +38,6 @@ from rillet.learners.recommend.popularity import (
     Popularity,
     log_count,
 )
-from rillet.learners.prefetch import prefetch
 from rillet.learners.recommend.ratings import fetch_rated
 from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import Workspace

@@ -6,14 +6,44 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I32, I64, as_int, brief_kernel, inner_kernel
-from rillet.learners.ids import LIMIT, NONE, SIZE, IdTable, Index, claim, find
+from rillet.kernels import (
+    F32,
+    F64,
+    I32,
+    I64,
+    U64,
+    as_int,
+    brief_kernel,
+    inlined_kernel,
+    inner_kernel,
+    tight_kernel,
+)
+from rillet.learners.ids import (
+    LIMIT,
+    NONE,
+    SIZE,
+    IdTable,
+    Index,
+    claim,
+    fetch_links,
+    find,
+    guess_rows,
+    touch,
+)
+from rillet.learners.prefetch import prefetch
 from rillet.learners.state import Stateful, grown, roomy
-from rillet.learners.supervised.layer import Inputs
+from rillet.learners.supervised.layer import Inputs, Table
 from rillet.learners.supervised.scaling import STATISTICS, is_young, observe
 
 _WEIGHTS_PER_CATEGORY = 16
 """With more classes than this, proportionally fewer categories are kept."""
+
+
+class Lookups(NamedTuple):
+    """For each token of a batch, its key in the vocabulary and the row that it is likely to have."""
+
+    keys: U64
+    guesses: I32
 
 
 class Rows(NamedTuple):
@@ -21,6 +51,7 @@ class Rows(NamedTuple):
 
     numbers: Sparse
     tokens: Sparse
+    lookups: Lookups
     targets: F64
     """Values or class indices; empty when predicting."""
     weights: F64
@@ -48,20 +79,52 @@ def has_room(index: Index, new_categories: int) -> bool:
     return min(index.counters[SIZE] + new_categories, index.counters[LIMIT]) <= len(index.hashes)  # type: ignore[no-any-return]
 
 
-@inner_kernel
+@inlined_kernel
+def category_key(column: int, token: np.uint64) -> np.uint64:
+    return mix(token + mix(np.uint64(column + 1)))
+
+
+@tight_kernel
+def _look_up(ids: Index, tokens: Sparse, lookups: Lookups) -> None:
+    for at in range(len(tokens.values)):
+        lookups.keys[at] = category_key(as_int(tokens.columns[at]), tokens.values[at])
+    guess_rows(ids, lookups.keys, lookups.guesses)
+
+
+@inlined_kernel
 def category_row(
-    known: Vocabulary, column: int, token: np.uint64, learning: bool, may_add: bool
+    known: Vocabulary, column: int, key: np.uint64, guess: int, learning: bool, may_add: bool
 ) -> int:
     """The category's row, or NONE. A row that was just taken has a count of 0."""
-    key = mix(token + mix(np.uint64(column + 1)))
-    if not may_add:
-        found = find(known.ids, key)
-        if found == NONE or not learning:
-            return found
-    row, is_new = claim(known.ids, key)
-    if is_new:
+    row = guess if guess != NONE and known.ids.hashes[guess] == key else find(known.ids, key)
+    if row == NONE and may_add:
+        row, _ = claim(known.ids, key)
         known.counts[row], known.columns[row] = 0, column
+    elif row != NONE and learning:
+        touch(known.ids, row)
     return row
+
+
+@inlined_kernel
+def token_row(known: Vocabulary, rows: Rows, at: int, learning: bool) -> int:
+    """As `category_row`, for one of the batch's tokens."""
+    keys, guesses = rows.lookups
+    column = as_int(rows.tokens.columns[at])
+    return category_row(known, column, keys[at], as_int(guesses[at]), learning, learning)
+
+
+@inlined_kernel
+def fetch_tokens(known: Vocabulary, table: Table, rows: Rows, row: int) -> None:
+    """Starts loading what is kept for a row's tokens, if there is such a row."""
+    starts = rows.tokens.starts
+    if row + 1 < len(starts):
+        for guess in rows.lookups.guesses[starts[row] : starts[row + 1]]:
+            prefetch(known.ids.hashes, guess)
+            fetch_links(known.ids, guess)
+            prefetch(known.counts, guess)
+            place = len(table.energies) + category_slot(as_int(guess))
+            prefetch(table.energies, place)
+            prefetch(table.weights, place)
 
 
 @inner_kernel
@@ -96,6 +159,13 @@ class Encoder(Stateful):
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.categories.index, self.category_columns, self.category_counts)
+
+    def look_up(self, tokens: Sparse) -> Lookups:
+        count = len(tokens.values)
+        lookups = Lookups(np.empty(count, np.uint64), np.empty(count, np.int32))
+        if count:
+            _look_up(self.categories.index, tokens, lookups)
+        return lookups
 
     def reserve(self, columns: int, new_categories: int) -> None:
         self.scales = grown(self.scales, roomy(columns))

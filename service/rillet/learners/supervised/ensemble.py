@@ -13,6 +13,7 @@ from rillet.learners.supervised.encoding import (
     Vocabulary,
     category_slot,
     count_categories,
+    fetch_tokens,
     has_room,
     observe_numbers,
 )
@@ -177,6 +178,7 @@ def run_ensemble(
         awake = use_recent and is_awake(referee, int(progress[EVENTS]))
         weight = begin_event(progress, rows, row)
         sizes = read_row(scales, known, whole_numbers, rows, row, weight > 0, wide, deep)
+        fetch_tokens(known, plain.linear, rows, row + 1)
         if weight:
             _clear_new_categories(plain.linear, trail.keys, known.counts, wide.inputs, sizes)
 

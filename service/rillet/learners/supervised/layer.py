@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, I32, Array, Bools, inner_kernel, inner_summing_kernel
+from rillet.kernels import (
+    F32,
+    I32,
+    Array,
+    Bools,
+    inlined_kernel,
+    inner_kernel,
+    inner_summing_kernel,
+)
 from rillet.learners.state import Stateful, grown, roomy
 from rillet.learners.supervised.loss import Miss
 
@@ -114,7 +122,7 @@ def _move(weights: F32, inputs: Inputs, count: int, gradient: F32, factor: float
             row[output] -= step * gradient[output]
 
 
-@inner_kernel
+@inlined_kernel
 def descend(
     table: Table, inputs: Inputs, count: int, gradient: F32, miss: Miss, pace: Pace
 ) -> None:

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, as_int, inner_kernel, tight_kernel
+from rillet.kernels import F32, F64, inlined_kernel, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.encoding import (
     Rows,
     Vocabulary,
-    category_row,
     category_slot,
     count_categories,
+    fetch_tokens,
     has_room,
     longest_row,
     observe_numbers,
+    token_row,
 )
 from rillet.learners.supervised.layer import (
     BIAS,
@@ -71,7 +72,7 @@ class _State(NamedTuple):
     table: Table
 
 
-@inner_kernel
+@inlined_kernel
 def _read_numbers(scales: F64, numbers: Sparse, row: int, inputs: Inputs) -> tuple[int, bool]:
     """Returns the count of inputs, and whether any column's scale is still young."""
     first, last = numbers.starts[row], numbers.starts[row + 1]
@@ -107,9 +108,10 @@ def _run(
         weight = begin_event(progress, rows, row)
         learning = weight > 0
         count, has_young = _read_numbers(scales, numbers, row, inputs)
+        first_category = count
+        fetch_tokens(known, table, rows, row + 1)
         for at in range(first_token, last_token):
-            column = as_int(tokens.columns[at])
-            found = category_row(known, column, tokens.values[at], learning, learning)
+            found = token_row(known, rows, at, learning)
             inputs.slots[count], inputs.values[count] = category_slot(found), found != NONE
             if learning and known.counts[found] == 0:
                 clear_slot(table, category_slot(found))
@@ -133,7 +135,7 @@ def _run(
             continue
 
         events, gradient = int(progress[EVENTS]), scores
-        count_categories(known.counts, inputs, count - (last_token - first_token), count)
+        count_categories(known.counts, inputs, first_category, count)
         if has_young or events % SAMPLE_EVERY == 0:
             observe_numbers(scales, numbers, row, events % SAMPLE_EVERY == 0)
         if settings.is_regression:

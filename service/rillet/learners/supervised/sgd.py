@@ -129,7 +129,8 @@ class Model(Stateful, ABC):
     def run(self, spec: SgdSpec, batch: Batch, targets: F64, detail: bool) -> Answers:
         weighted = len(targets) and "weight" in batch.amounts
         weights = batch.weights() if weighted else NO_TARGETS
-        rows = Rows(batch.numbers, batch.tokens, targets, weights, batch.late)
+        lookups = self.encoder.look_up(batch.tokens)
+        rows = Rows(batch.numbers, batch.tokens, lookups, targets, weights, batch.late)
         settings = Settings(
             float(spec.learning_rate),
             float(spec.decay),

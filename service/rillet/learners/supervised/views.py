@@ -12,7 +12,14 @@ import numpy as np
 
 from rillet.kernels import F64, I32, as_int, inner_kernel, tight_kernel
 from rillet.learners.ids import NONE
-from rillet.learners.supervised.encoding import Rows, Vocabulary, category_row, category_slot
+from rillet.learners.supervised.encoding import (
+    Rows,
+    Vocabulary,
+    category_key,
+    category_row,
+    category_slot,
+    token_row,
+)
 from rillet.learners.supervised.layer import BIAS, Inputs
 from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, scaled
 
@@ -109,15 +116,15 @@ def read_row(
         column, number = as_int(columns[at]), numbers[at]
         if column < len(scales) and 0 < abs(number) < _LARGEST_WHOLE and number == np.floor(number):
             may_add = learning and whole_numbers[column] < _WHOLE_NUMBERS
-            found = category_row(known, column, np.uint64(as_int(number)), learning, may_add)
+            key = category_key(column, np.uint64(as_int(number)))
+            found = category_row(known, column, key, as_int(NONE), learning, may_add)
             if found != NONE:
                 if may_add:
                     whole_numbers[column] += known.counts[found] == 0
                 wides = _put(wide, wides, category_slot(found), 1.0, at)
     first_token, tokens = wides, rows.tokens
     for at in range(tokens.starts[row], tokens.starts[row + 1]):
-        column = as_int(tokens.columns[at])
-        found = category_row(known, column, tokens.values[at], learning, learning)
+        found = token_row(known, rows, at, learning)
         if found != NONE:
             entry = len(numbers) + at - tokens.starts[row]
             wides = _put(wide, wides, category_slot(found), 1.0, entry)
