@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.learners.supervised.streams import errors, events_of, mistakes
+from tests.learners.supervised.streams import errors, events_of, mistakes, values
 from tests.support import estimator, learn, predict
 
 pytestmark = pytest.mark.parametrize("algorithm", ["linear", "auto"])
@@ -39,6 +39,28 @@ def test_an_outlier_in_the_first_event_is_forgotten(algorithm, field):
     events = line(2000)
     events[0][field] = 1e200
     assert errors(estimator("regressor", algorithm=algorithm), events)[1000:].mean() < 0.55
+
+
+@pytest.mark.parametrize(("count", "start", "step"), [(1000, 0, 1), (8000, 1.7e9, 60.5)])
+def test_a_field_and_a_target_that_trend_together_give_a_line(algorithm, count, start, step):
+    model = estimator("regressor", algorithm=algorithm)
+    learn(model, [{"x": start + step * at, "y": 2 * at + 1} for at in range(count)])
+    places = count * np.array([0.1, 0.5, 1, 1.2])
+    answers = predict(model, [{"x": start + step * at} for at in places])
+    assert values(answers) == pytest.approx(2 * places + 1, abs=0.02 * count)
+
+
+def test_other_fields_keep_their_effects_along_a_trend(algorithm):
+    events = [e | {"t": at, "y": at + 20 * e["y"]} for at, e in enumerate(line(3000))]
+    model = estimator("regressor", algorithm=algorithm)
+    learn(model, events)
+    targets = np.array([event["y"] for event in events])
+    assert np.abs(values(predict(model, events)) - targets).mean() < 0.05 * targets.std()
+
+
+def test_a_counter_that_means_nothing_gains_no_slope(algorithm):
+    events = [event | {"id": at} for at, event in enumerate(line(3000))]
+    assert errors(estimator("regressor", algorithm=algorithm), events)[1000:].mean() < 0.5
 
 
 def test_a_third_class_arrives_late(algorithm):

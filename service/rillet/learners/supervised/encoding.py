@@ -33,14 +33,14 @@ from rillet.learners.ids import (
 from rillet.learners.prefetch import prefetch
 from rillet.learners.state import Stateful, grown, roomy
 from rillet.learners.supervised.layer import Inputs, Table
-from rillet.learners.supervised.scaling import STATISTICS, is_young, observe
+from rillet.learners.supervised.scaling import STATISTICS, is_due, observe
 
 _WEIGHTS_PER_CATEGORY = 16
 """With more classes than this, proportionally fewer categories are kept."""
 
 
 class Lookups(NamedTuple):
-    """For each token of a batch, its key in the vocabulary and the row that it is likely to have."""
+    """For each token of a batch, its key in the vocabulary and its likely row."""
 
     keys: U64
     guesses: I32
@@ -143,7 +143,7 @@ def count_categories(counts: F32, inputs: Inputs, first: int, last: int) -> None
 def observe_numbers(scales: F64, numbers: Sparse, row: int, sampled: bool) -> None:
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
         column = as_int(numbers.columns[at])
-        if sampled or is_young(scales, column):
+        if is_due(scales, column, sampled):
             observe(scales, column, numbers.values[at])
 
 

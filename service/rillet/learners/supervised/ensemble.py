@@ -32,6 +32,7 @@ from rillet.learners.supervised.plain import (
     BLEND,
     Plain,
     Work,
+    carry_answer,
     meet_columns,
     score_plainly,
     start_afresh,
@@ -40,6 +41,7 @@ from rillet.learners.supervised.plain import (
 from rillet.learners.supervised.recent import (
     Recent,
     RecentWork,
+    follower_slot,
     key_target,
     read_moves,
     score_recently,
@@ -86,7 +88,15 @@ from rillet.learners.supervised.trail import (
     note_label,
     note_numbers,
 )
-from rillet.learners.supervised.views import Sizes, View, read_row
+from rillet.learners.supervised.trend import (
+    carry_input,
+    carry_output,
+    follow_number,
+    follow_target,
+    numbers_trend,
+    target_trends,
+)
+from rillet.learners.supervised.views import Sizes, View, deep_slot, read_row, wide_slot
 
 _SPREAD_PACE = 0.25
 _LOG_SPREAD_LIMIT = 2.5
@@ -153,6 +163,20 @@ def _leave_trail(
         residuals[0] = min(max(lesson.target - plain_scores[0], -CLIP), CLIP)
     note_label(trail.labels, label, lesson.is_regression, residuals)
     note_keys(trail, known, wide, sizes, label, lesson.is_regression, residuals)
+
+
+@inner_kernel
+def _follow_trend(parts: Parts, rows: Rows, row: int, sampled: bool) -> None:
+    plain, follower, numbers = parts.plain, parts.recent.follower, rows.numbers
+    for at in range(numbers.starts[row], numbers.starts[row + 1]):
+        column = as_int(numbers.columns[at])
+        move = follow_number(parts.scales, column, numbers.values[at], sampled)
+        carry_input(plain.linear.weights, wide_slot(column), move)
+        carry_input(plain.net.first.weights, deep_slot(column), move)
+        carry_input(follower.first.weights, follower_slot(deep_slot(column)), move)
+    move = follow_target(parts.target_scale, rows.targets[row])
+    carry_answer(plain, move)
+    carry_output(follower.last.weights, move)
 
 
 @tight_kernel
@@ -242,9 +266,12 @@ def run_ensemble(
             aim_at(score, gradient)
             attribute(plain, wide, deep, sizes, on, gradient, effects)
             note_effects(parts.usual_effects, scales, rows, row, score, effects)
-        pace, target = pace_at(settings, events, weight), label
+        pace, target, trends = pace_at(settings, events, weight), label, False
         if is_regression:
-            observe_target(target_scale, label, events)
+            trends = target_trends(target_scale, label, float(plain_scores[0]))
+            trends = trends and numbers_trend(scales, numbers, row, sampled)
+            if not trends:
+                observe_target(target_scale, label, events)
             target = scaled_target(target_scale, label)
             for at in range(len(values)):
                 losses[at] = abs(scaled_target(target_scale, values[at]) - target)
@@ -278,7 +305,10 @@ def run_ensemble(
             for column in range(len(trail.columns)):
                 trail.columns[column, STEPS] = 0
         meet_columns(plain.net.first.weights, scales, numbers, row, settings.seed)
-        observe_numbers(scales, numbers, row, sampled)
+        if trends:
+            _follow_trend(parts, rows, row, sampled)
+        else:
+            observe_numbers(scales, numbers, row, sampled)
         count_categories(known.counts, wide.inputs, sizes.first_category, sizes.wide)
         if settings.batch_size > 1 and events % settings.batch_size == 0:
             finish_batch(plain.linear)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, inlined_kernel, tight_kernel
+from rillet.kernels import F32, F64, as_int, inlined_kernel, inner_kernel, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.encoding import (
     Rows,
@@ -55,6 +55,14 @@ from rillet.learners.supervised.sgd import (
     scaled_target,
 )
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
+from rillet.learners.supervised.trend import (
+    carry_input,
+    carry_output,
+    follow_number,
+    follow_target,
+    numbers_trend,
+    target_trends,
+)
 
 FIRST_NUMBER = BIAS + 1
 _SHIFTED_BIAS = 0.1
@@ -86,6 +94,28 @@ def _read_numbers(scales: F64, numbers: Sparse, row: int, inputs: Inputs) -> tup
         else:
             inputs.slots[at + 1], inputs.values[at + 1] = BIAS, 0
     return 1 + len(columns), has_young
+
+
+@inner_kernel
+def _follow_trend(state: _State, rows: Rows, row: int, sampled: bool) -> None:
+    weights, numbers = state.table.weights, rows.numbers
+    for at in range(numbers.starts[row], numbers.starts[row + 1]):
+        column = as_int(numbers.columns[at])
+        move = follow_number(state.scales, column, numbers.values[at], sampled)
+        carry_input(weights, FIRST_NUMBER + column, move)
+    carry_output(weights, follow_target(state.target_scale, rows.targets[row]))
+
+
+@inner_kernel
+def _observe_beside_bias(target_scale: F64, weights: F32, target: float, events: int) -> float:
+    """Observes the target, and returns the change to the bias."""
+    bias = weights[BIAS, 0]
+    level = target_scale[0, CENTER] + bias * unit(target_scale, as_int(0))
+    observe_target(target_scale, target, events)
+    if abs(bias) > _SHIFTED_BIAS:
+        # The bias has already followed a shift, so the centre must not add it again.
+        weights[BIAS, 0] = scaled_target(target_scale, level)
+    return weights[BIAS, 0] - bias  # type: ignore[no-any-return]
 
 
 @tight_kernel
@@ -136,22 +166,24 @@ def _run(
 
         events, gradient = int(progress[EVENTS]), scores
         count_categories(known.counts, inputs, first_category, count)
-        if has_young or events % SAMPLE_EVERY == 0:
-            observe_numbers(scales, numbers, row, events % SAMPLE_EVERY == 0)
+        sampled, trends = events % SAMPLE_EVERY == 0, False
         if settings.is_regression:
-            bias = table.weights[BIAS, 0]
-            level = target_scale[0, CENTER] + bias * scale
-            observe_target(target_scale, rows.targets[row], events)
-            if abs(bias) > _SHIFTED_BIAS:
-                # The bias has already followed a shift, so the centre must not add it again.
-                table.weights[BIAS, 0] = scaled_target(target_scale, level)
-                score += table.weights[BIAS, 0] - bias
-            error = score - scaled_target(target_scale, rows.targets[row])
+            label = rows.targets[row]
+            if has_young or sampled:
+                trends = target_trends(target_scale, label, float(score))
+                trends = trends and numbers_trend(scales, numbers, row, sampled)
+            if not trends:
+                score += _observe_beside_bias(target_scale, table.weights, label, events)
+            error = score - scaled_target(target_scale, label)
             miss = value_miss(error, max(_ERROR_CLIP * typical_error[0], 1.0), gradient)
             typical_error[0] += _ERROR_RATE * (miss.size - typical_error[0])
         else:
             miss = class_miss(answer, int(rows.targets[row]), gradient)
         descend(table, inputs, count, gradient, miss, pace_at(settings, events, weight))
+        if trends:
+            _follow_trend(state, rows, row, sampled)
+        elif has_young or sampled:
+            observe_numbers(scales, numbers, row, sampled)
         if settings.batch_size > 1 and events % settings.batch_size == 0:
             finish_batch(table)
     return len(out.values)

@@ -13,6 +13,7 @@ from rillet.learners.supervised.network import TOLERANCE, Net, forward, scatter,
 from rillet.learners.supervised.prototypes import PROTOTYPES, Prototypes, absorb, vote
 from rillet.learners.supervised.scaling import ROWS
 from rillet.learners.supervised.stack import Stack, blend, refit, reopen
+from rillet.learners.supervised.trend import Move, carry_output
 from rillet.learners.supervised.views import Sizes, deep_slot
 
 # Rows of Work.scores.
@@ -21,6 +22,8 @@ WIDE, DEEP, NEAR, BLEND = range(4)
 MEAN, TOWARD_DEEP, TOWARD_NEAR, OFFSET = range(4)
 OPINIONS = 4
 _COUNT_AFTER_DRIFT = 0.1
+_TREND_FADE = 8.0
+"""How fast the blend forgets what a trend makes wrong, for each scale that the target moves."""
 
 
 class Plain(NamedTuple):
@@ -93,6 +96,19 @@ def meet_columns(weights: F32, scales: F64, numbers: Sparse, row: int, seed: int
         column = as_int(numbers.columns[at])
         if scales[column, ROWS] == 0:
             scatter(weights, deep_slot(column), 1 / math.sqrt(last - first), seed)
+
+
+@inner_kernel
+def carry_answer(plain: Plain, move: Move) -> None:
+    """Makes each expert follow a trending target's scale."""
+    carry_output(plain.linear.weights, move)
+    carry_output(plain.net.last.weights, move)
+    outcomes = plain.prototypes.outcomes[0]
+    for at in range(len(outcomes)):
+        outcomes[at] = move.ratio * outcomes[at] + move.shift
+    # These were fitted at the trend's front, and would mislead anywhere else along it.
+    for opinion in MEAN, TOWARD_NEAR, OFFSET:
+        plain.stack.weights[opinion] *= max(1 - _TREND_FADE * abs(move.shift), 0.0)
 
 
 @inner_kernel

@@ -31,6 +31,12 @@ def is_young(scales: F64, column: int) -> bool:
 
 
 @inner_kernel
+def is_due(scales: F64, column: int, sampled: bool) -> bool:
+    """Whether the column's statistics follow this row."""
+    return sampled or is_young(scales, column)
+
+
+@inner_kernel
 def observe(scales: F64, column: int, value: float) -> None:
     """The scale learns from changes only, so a rare flag's 1 does not look enormous."""
     value = min(max(value, -LARGEST), LARGEST)
@@ -48,15 +54,15 @@ def observe(scales: F64, column: int, value: float) -> None:
     deviation = scaled(scales, column, value)
     own[ROWS] += 1
     if deviation:
-        own[CENTER] += _rate(own[ROWS]) * deviation / own[INVERSE_SCALE]
+        own[CENTER] += follow_rate(own[ROWS]) * deviation / own[INVERSE_SCALE]
     if changed:
         own[CHANGES] += 1
-        growth = math.sqrt(1 + _rate(own[CHANGES] + 1) * (deviation * deviation - 1))
+        growth = math.sqrt(1 + follow_rate(own[CHANGES] + 1) * (deviation * deviation - 1))
         own[INVERSE_SCALE] = min(max(own[INVERSE_SCALE] / growth, 1 / LARGEST), LARGEST)
 
 
 @inner_kernel
-def _rate(count: float) -> float:
+def follow_rate(count: float) -> float:
     """Twice a plain mean's, so that the first values fade."""
     return max(2 / (count + 2), _LEAST_RATE)
 

@@ -29,7 +29,7 @@ _MERIT_RATE, _CLEAR_MERIT = 0.003, 0.02
 _LARGEST_FADE = 0.999
 _GAP_CLIP = 20.0
 _NEW_LEVEL, _DOUBTFUL_JUMP = 100.0, 1000.0
-_STEPS_TO_JUDGE = 100
+_STEPS_TO_JUDGE = 16
 _CREEP, _SMOOTH = 0.5, 0.3
 """On a field's scale: a creeping field's largest step, and a smooth field's typical one."""
 _LEAP = 3.0
