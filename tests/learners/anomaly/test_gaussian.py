@@ -32,6 +32,32 @@ def test_multivariate_matches_numpy_on_the_fields_present(width):
     assert scores(predict(model, rows(probes))) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("algorithm", ["gaussian", "multivariate"])
+@pytest.mark.parametrize("row", [0, 1, 7, 19])
+@pytest.mark.parametrize(
+    ("centre", "absurd", "keys"),
+    [(5, 5e6, {}), (5, -1e60, {}), (5, 1e200, {}), (1e9, 0, {}), (5, 5e6, {"half_life": 500})],
+)
+def test_an_absurd_early_value_blinds_no_field(algorithm, row, centre, absurd, keys):
+    data = noise(1000, 3) + centre
+    data[:, 1] = data[:, 0] + 0.3 * noise(1000, seed=1)
+    spoiled = data.copy()
+    spoiled[row, 0] = absurd
+    clean, model = detector(algorithm, **keys), detector(algorithm, **keys)
+    learn(clean, rows(data))
+    learn(model, rows(spoiled))
+    probe = rows([np.array([8, 0, 0]) + centre])
+    assert scores(predict(model, probe)) == pytest.approx(scores(predict(clean, probe)), rel=0.05)
+    assert flags(predict(model, probe)).all()
+
+
+@pytest.mark.parametrize("first", [[0, 0, 1] + [0] * 27, [1, 2, 1e7] * 10])
+def test_a_rare_flag_and_a_common_extreme_are_not_glitches(first):
+    model = detector("gaussian")
+    learn(model, rows(np.c_[first]))
+    assert model.summary()["normal"]["a"]["std"] == pytest.approx(np.std(first))
+
+
 @pytest.mark.parametrize("algorithm", ["multivariate", "auto"])
 def test_a_broken_correlation_is_flagged_and_named(algorithm):
     data = noise(2000, 6)

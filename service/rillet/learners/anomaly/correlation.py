@@ -75,6 +75,13 @@ def learn_pairs(
 
 
 @tight_kernel
+def forget_pairs(pairs: F64, slot: int, correlated: int) -> None:
+    for other in range(correlated if slot < correlated else 0):
+        if other != slot:
+            pairs[_pair(max(slot, other), min(slot, other))].fill(0)
+
+
+@tight_kernel
 def _correlation(pair: F64, field_count: int) -> float:
     """Shrunk toward none while there are few events for so many fields."""
     scale = math.sqrt(pair[HIGH_SQUARES]) * math.sqrt(pair[LOW_SQUARES])

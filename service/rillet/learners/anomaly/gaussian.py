@@ -18,6 +18,7 @@ from rillet.learners.anomaly.correlation import (
     attribute,
     enlist,
     factorise,
+    forget_pairs,
     learn_pairs,
     pair_count,
     solve,
@@ -31,6 +32,9 @@ MAX_FIELDS, MAX_KEYED_FIELDS = 32_768, 256
 GLITCH_SIGMAS = 1e4
 """One event this far out would blind its field for good, so it is learned only if it lasts."""
 GLITCH_PATIENCE = 10
+GLITCH_HISTORY = 2 * GLITCH_PATIENCE
+"""The weight that a field needs to know a glitch on sight. Until then it looks back for one."""
+ROUNDING = 1e-12
 MIN_HISTORY = 5
 """The weight that a field needs before its values are scored."""
 
@@ -58,11 +62,35 @@ def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
             deviations[at] = math.nan
         elif squares > 0:
             deviations[at] = min(max(offset / math.sqrt(squares / weight), -MAX_SCORE), MAX_SCORE)
-            is_glitch |= abs(deviations[at]) > GLITCH_SIGMAS and weight > 2 * GLITCH_PATIENCE
+            is_glitch |= abs(deviations[at]) > GLITCH_SIGMAS and weight > GLITCH_HISTORY
         else:
             # A change in a constant is the stranger, the longer it has been constant.
             deviations[at] = min(weight, GLITCH_SIGMAS) if offset else 0.0
     return is_glitch
+
+
+@tight_kernel
+def _holds_glitch(field: F64, value: float, weight: float) -> bool:
+    """Whether a young field's moments are those of one absurd event among values like this one."""
+    if not (GLITCH_PATIENCE < field[WEIGHT] <= GLITCH_HISTORY and field[SQUARES]):
+        return False
+    offset = abs(value - field[MEAN])
+    # How many events must lie far off, if all the others are at this value.
+    far_off = field[WEIGHT] / weight / (1 + field[SQUARES] / (field[WEIGHT] * offset * offset))
+    # A flag that was raised once fits exactly. Under weights or fading, nothing fits closely.
+    fits = ROUNDING < abs(far_off - 1) < 1 / GLITCH_SIGMAS
+    is_dwarfed = 0 < abs(value) * GLITCH_SIGMAS < offset
+    return bool(fits or (is_dwarfed and round(far_off) <= 1))
+
+
+@tight_kernel
+def _drop_early_glitches(
+    fields: F64, pairs: F64, slots: I32, values: F64, weight: float, correlated: int
+) -> None:
+    for at in range(len(slots)):
+        if _holds_glitch(fields[slots[at]], values[at], weight):
+            fields[slots[at]].fill(0)
+            forget_pairs(pairs, slots[at], correlated)
 
 
 @tight_kernel
@@ -113,6 +141,7 @@ def _measure(
         if weight and not overflows:
             moments.glitches[key] = moments.glitches[key] + 1 if is_glitch else 0
             if not 0 < moments.glitches[key] <= GLITCH_PATIENCE:
+                _drop_early_glitches(fields, pairs, slots, values, weight, len(work.factor))
                 _learn_fields(fields, slots, values, weight, decay)
                 learn_pairs(pairs, slots, values, weight, decay, len(work.factor))
 

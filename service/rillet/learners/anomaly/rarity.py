@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I32, tight_kernel
+from rillet.kernels import F32, F64, I32, as_int, inlined_kernel
+from rillet.learners.ids import NONE
 
 BUCKET = 8
 """A value is looked for in so many places, and replaces the rarest of them."""
+_FIRST_BIT = np.array([(bits & -bits).bit_length() - 1 for bits in range(1 << BUCKET)])
 LEVELS = 14
 """At level n a value has about one part in 2^n of its field. The last level is for new values."""
 NEW = LEVELS - 1
@@ -38,53 +40,60 @@ class Tallies(NamedTuple):
     """The share of values found at each level, and the table's totals."""
 
 
-@tight_kernel
-def _locate(marks: I32, counts: F32, token: np.uint64) -> tuple[int, np.int32]:
+@inlined_kernel
+def _locate(marks: I32, token: np.uint64) -> tuple[int, int, np.int32]:
+    """The token's bucket, its place or NONE, and its mark. An early exit would be mispredicted."""
     bits = mix(token)
     mark = np.int32(bits >> np.uint64(33))
-    first = np.int64(bits & np.uint64(len(marks) // BUCKET - 1)).item() * BUCKET
-    place = first
-    for at in range(first, first + BUCKET):
-        if marks[at] == mark:
-            return at, mark
-        if counts[at] < counts[place]:
-            place = at
-    return place, mark
+    bucket = as_int(bits & np.uint64(len(marks) // BUCKET - 1)) * BUCKET
+    matches = 0
+    for at in range(BUCKET):
+        matches |= (marks[bucket + at] == mark) << at
+    return bucket, bucket + _FIRST_BIT[matches] if matches else NONE, mark
 
 
-@tight_kernel
-def _level(tallies: Tallies, key: int, table: int, place: int, mark: np.int32) -> int:
-    count = tallies.counts[key, table, place]
-    if tallies.marks[key, table, place] != mark or not count:
+@inlined_kernel
+def _rarest(counts: F32, bucket: int) -> int:
+    rarest, least = 0, counts[bucket]
+    for at in range(1, BUCKET):
+        count = counts[bucket + at]
+        rarest, least = (at if count < least else rarest), min(least, count)
+    return bucket + rarest
+
+
+@inlined_kernel
+def _level(counts: F32, place: int, total: float) -> int:
+    if place == NONE or not counts[place]:
         return NEW
-    return int(min(max(math.log2(tallies.statistics[key, table, TOTAL] / count), 0), NEW - 1))
+    return int(min(max(math.log2(total / counts[place]), 0), NEW - 1))
 
 
-@tight_kernel
+@inlined_kernel
 def surprise(tallies: Tallies, key: int, table: int, token: np.uint64) -> float:
     statistics = tallies.statistics[key, table]
     if statistics[LOOKS] <= SETTLING:
         return 0.0
-    place, mark = _locate(tallies.marks[key, table], tallies.counts[key, table], token)
+    _, place, _ = _locate(tallies.marks[key, table], token)
     as_rare = 0.5 / statistics[LOOKS]
-    for level in range(_level(tallies, key, table, place, mark), LEVELS):
+    for level in range(_level(tallies.counts[key, table], place, statistics[TOTAL]), LEVELS):
         as_rare += statistics[level]
     return max(-math.log(as_rare) - FREE_SURPRISE, 0.0)
 
 
-@tight_kernel
+@inlined_kernel
 def tally(
     tallies: Tallies, key: int, table: int, token: np.uint64, weight: float, decay: float
 ) -> None:
     marks, counts = tallies.marks[key, table], tallies.counts[key, table]
     statistics = tallies.statistics[key, table]
-    place, mark = _locate(marks, counts, token)
+    bucket, found, mark = _locate(marks, token)
+    place = _rarest(counts, bucket) if found == NONE else found
     statistics[LOOKS] += 1
     if statistics[LOOKS] > SETTLING:
         rate = max(RECENCY / (statistics[LOOKS] - SETTLING + RECENCY - 1), 1 / LEVEL_MEMORY)
         for level in range(LEVELS):
             statistics[level] *= 1 - rate
-        statistics[_level(tallies, key, table, place, mark)] += rate
+        statistics[_level(counts, found, statistics[TOTAL])] += rate
         statistics[CHANGES] += rate * ((mark != statistics[LATEST]) - statistics[CHANGES])
     statistics[LATEST] = mark
     statistics[UNIT] = max(statistics[UNIT], 1.0) / decay
@@ -93,7 +102,7 @@ def tally(
             counts[at] /= statistics[UNIT]
         statistics[TOTAL] /= statistics[UNIT]
         statistics[UNIT] = 1.0
-    if marks[place] != mark:
+    if found == NONE:
         marks[place], counts[place] = mark, 0.0
     counts[place] += weight * statistics[UNIT]
     statistics[TOTAL] += weight * statistics[UNIT]
