@@ -87,6 +87,15 @@ def test_one_wild_rating_does_not_spoil_later_ones():
     assert rmse(shocked.learn(later), later) < 1.1 * rmse(calm.learn(later), later)
 
 
+@pytest.mark.parametrize("row", [0, 1, 4])
+@pytest.mark.parametrize("absurd", [3e6, -3e6, 1e200])
+def test_an_absurd_early_rating_does_not_skew_the_scale(row, absurd):
+    events = low_rank_events(3000)
+    spoiled = [*events[:row], events[row] | {"rating": absurd}, *events[row + 1 :]]
+    calm, shocked = (rmse(Shop().learn(each)[2000:], events[2000:]) for each in (events, spoiled))
+    assert shocked < 1.1 * calm
+
+
 def test_a_rare_rating_keeps_its_value():
     shop = Shop()
     shop.learn([{"user": n % 37, "item": n % 100, "rating": n % 100 == 50} for n in range(5000)])

@@ -22,7 +22,7 @@ from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.history import NO_BLOCK, note
-from rillet.learners.recommend.kinship import Kinship, guess, share, standard_rating
+from rillet.learners.recommend.kinship import guess, share, standard_rating
 from rillet.learners.recommend.lookahead import Ahead, fetch_partners, fetch_rows
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import link
@@ -35,7 +35,6 @@ from rillet.learners.recommend.popularity import (
 )
 from rillet.learners.recommend.ranking import rank
 from rillet.learners.recommend.ratings import (
-    Ratings,
     as_rating,
     fetch_rated,
     interest_in,
@@ -134,23 +133,22 @@ def _test(
     return hit * 1.0, baseline_hit * 1.0
 
 
-@inner_kernel
+@inlined_kernel
 def _rate(
-    ratings: Ratings,
-    kinship: Kinship,
+    model: Model,
     listings: Listings,
     user: int,
-    item: np.uint64,
     row: int,
-    time: int,
+    event: Records,
     standard: float,
     weight: float,
-    seed: np.uint64,
     factors: F32,
 ) -> None:
+    ratings, kinship, item = model.ratings, model.kinship, event.item
     if not ratings.items[row].count:
-        start_item(ratings, row, guess(kinship, listings, item, factors), factors, item ^ seed)
-    observe(ratings, user, row, time, standard, weight)
+        seed = item ^ mix(np.uint64(model.seed))
+        start_item(ratings, row, guess(kinship, listings, item, factors), factors, seed)
+    observe(ratings, user, row, event.time, standard, weight)
     count = ratings.items[row].count
     # At powers of two, so that a popular item does not speak for all of its kin.
     if not count & (count - 1):
@@ -245,7 +243,7 @@ def learn_events(
         else:
             # With no ratings to fit, the factors tell chosen items from ones drawn at random.
             standard = 1.0 if strength else -1.0
-        _rate(ratings, kinship, listings, user, item, row, time, standard, weight, seed, factors)
+        _rate(model, listings, user, row, event, standard, weight, factors)
         if not is_rated and other != row and ratings.items[other].count:
             observe(ratings, user, other, time, -1.0, weight)
     return len(events.users)

@@ -39,6 +39,8 @@ MAX_SURPRISE = 2.5
 LOWEST_DEVIATIONS = 4.0
 """Ratings further below the mean are not taken as the bottom of the scale."""
 SETTLED_COUNT = 5
+REVIEWED_COUNT, DWARFED = 100, 0.01
+"""Until so many ratings, a lone one is absurd if the others differ by this share of the range."""
 MAX_RATING = 1e100
 
 MEAN, VARIANCE = range(2)
@@ -72,9 +74,23 @@ def _deviation(scale: Records) -> float:
 
 
 @inner_kernel
+def _drop_absurd(scale: Records, rating: float) -> None:
+    """Undoes a wild value that came before there was a range to hold it to."""
+    span = scale.highest - scale.lowest
+    end = scale.lowest if rating - scale.lowest < scale.highest - rating else scale.highest
+    at_other_end = scale.count * abs(scale.mean - end) / span
+    if 0 < abs(rating - end) < DWARFED * span and round(at_other_end) == 1:
+        scale.lowest, scale.highest = min(end, rating), max(end, rating)
+        scale.mean = (end + rating) / 2
+        scale.squares = scale.count * (rating - scale.mean) ** 2
+
+
+@inner_kernel
 def standardise(scale: Records, rating: float) -> float:
     """Adds the rating to the scale, and returns its distance from the mean, in deviations."""
     rating = min(max(rating, -MAX_RATING), MAX_RATING)
+    if SETTLED_COUNT <= scale.count < REVIEWED_COUNT:
+        _drop_absurd(scale, rating)
     if scale.count >= SETTLED_COUNT:
         # A wild value can at most double the range.
         reach = (scale.highest - scale.lowest) or abs(scale.mean) + 1
