@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, summing_kernel
+from rillet.kernels import F32, inner_summing_kernel
+from rillet.learners.sums import dot
 
 SIGNALS = {
     # Of the candidate, with their weights at the start.
@@ -75,21 +76,13 @@ class Blend(NamedTuple):
         return Blend(*(np.stack([w, np.zeros_like(w)], -1).astype(np.float32) for w in weights))
 
 
-@summing_kernel
+@inner_summing_kernel
 def _add_scaled(total: F32, factor: np.float32, values: F32) -> None:
     for at in range(len(total)):
         total[at] += factor * values[at]
 
 
-@summing_kernel
-def _dot(left: F32, right: F32) -> float:
-    total = np.float32(0)
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return float(total)
-
-
-@summing_kernel
+@inner_summing_kernel
 def score(blend: Blend, signals: F32, hidden: F32, chances: F32) -> None:
     """Fills in each candidate's chance of being chosen; `chances` is as long as they are many."""
     count = len(chances)
@@ -116,22 +109,22 @@ def score(blend: Blend, signals: F32, hidden: F32, chances: F32) -> None:
         chances[at] /= total
 
 
-@summing_kernel
+@inner_summing_kernel
 def _descend(parameter: F32, gradient: float) -> None:
     parameter[SQUARES] = MEMORY * parameter[SQUARES] + gradient * gradient
     parameter[WEIGHT] -= LEARNING_RATE * gradient / math.sqrt(DAMPING + parameter[SQUARES])
 
 
-@summing_kernel
+@inner_summing_kernel
 def train(blend: Blend, signals: F32, hidden: F32, chances: F32, chosen: int) -> None:
     """Follows `score`, and spoils `hidden` and `chances`."""
     chances[chosen] -= 1
     for signal in range(SIGNAL_COUNT):
-        _descend(blend.direct[signal], _dot(chances, signals[signal]))
+        _descend(blend.direct[signal], dot(chances, signals[signal]))
     for unit in range(UNITS):
         values, output = hidden[unit, : len(chances)], blend.outputs[unit, WEIGHT]
-        _descend(blend.outputs[unit], _dot(chances, values))
+        _descend(blend.outputs[unit], dot(chances, values))
         for at in range(len(chances)):
             values[at] = chances[at] * output if values[at] > 0 else np.float32(0)
         for signal in range(SIGNAL_COUNT):
-            _descend(blend.inputs[unit, signal], _dot(values, signals[signal]))
+            _descend(blend.inputs[unit, signal], dot(values, signals[signal]))

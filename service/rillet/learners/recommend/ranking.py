@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rillet.kernels import F32, I64, U64, as_int, inner_kernel, summing_kernel, tight_kernel
+from rillet.kernels import F32, I64, U64, as_int, inner_kernel, inner_summing_kernel, tight_kernel
 from rillet.learners.ids import NONE, USED, find
 from rillet.learners.recommend.candidates import (
     BLOCKED,
@@ -43,7 +43,7 @@ DEBUT_EVENTS = 100_000
 TRAIT_AS_REASON = 0.01
 
 
-@summing_kernel
+@inner_summing_kernel
 def _cosine(left: F32, right: F32) -> float:
     product = left_square = right_square = np.float32(0)
     for at in range(len(left)):

@@ -7,13 +7,8 @@ from rillet.learners.recommend.history import erase
 from rillet.learners.recommend.kinship import share
 from rillet.learners.recommend.memory import Model
 from rillet.learners.recommend.neighbours import reset_neighbours
-from rillet.learners.recommend.popularity import (
-    reset_popularity,
-)
-from rillet.learners.recommend.ratings import (
-    reset_rated,
-    reset_rater,
-)
+from rillet.learners.recommend.popularity import reset_popularity
+from rillet.learners.recommend.ratings import reset_rated, reset_rater
 
 
 @inner_kernel

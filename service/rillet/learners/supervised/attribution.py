@@ -6,7 +6,8 @@ layer and, for the hidden units that are on, the network.
 
 import numpy as np
 
-from rillet.kernels import F32, F64, as_int, inner_kernel, inner_summing_kernel
+from rillet.kernels import F32, F64, as_int, inner_kernel
+from rillet.learners.sums import dot
 from rillet.learners.supervised.encoding import Rows
 from rillet.learners.supervised.network import pass_back
 from rillet.learners.supervised.plain import MEAN, TOWARD_DEEP, TOWARD_NEAR, Plain
@@ -18,14 +19,6 @@ COUNT, EFFECT, EFFECT_SQUARED, VALUE, VALUE_SQUARED, PRODUCT = range(6)
 SUMS = 6
 _FADE = 0.995
 _LEAST_SPREAD = 1e-3
-
-
-@inner_summing_kernel
-def _dot(left: F32, right: F32) -> float:
-    total = np.float32(0)
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return float(total)
 
 
 @inner_kernel
@@ -46,7 +39,7 @@ def attribute(
         effects[wide.entries[at]] += wide_share * slope * wide.inputs.values[at]
     pass_back(net.last.weights, net.active, on, direction, net.slopes)
     for at in range(1, sizes.deep):
-        slope = _dot(net.first.weights[deep.inputs.slots[at]], net.slopes)
+        slope = dot(net.first.weights[deep.inputs.slots[at]], net.slopes)
         effects[deep.entries[at]] += (whole - wide_share) * slope * deep.inputs.values[at]
 
 

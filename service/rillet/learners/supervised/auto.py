@@ -7,9 +7,10 @@ from rillet.learners.state import grown
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
 from rillet.learners.supervised.encoding import Rows, longest_row
-from rillet.learners.supervised.ensemble import Parts, Scratch, run_ensemble
+from rillet.learners.supervised.ensemble import run_ensemble
 from rillet.learners.supervised.layer import Inputs, Layer, with_class
 from rillet.learners.supervised.network import HIDDEN, Network
+from rillet.learners.supervised.parts import Parts, Scratch
 from rillet.learners.supervised.prototypes import Prototypes
 from rillet.learners.supervised.referee import ANSWERS, Referee
 from rillet.learners.supervised.sgd import Answers, Model, Settings, SgdClassifier, SgdRegressor

@@ -1,59 +1,41 @@
 """The kernel of `auto`: takes each row through the experts, answers, and learns."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from rillet.kernels import F32, F64, I32, as_int, inner_kernel, tight_kernel
+from rillet.kernels import as_int, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.attribution import attribute, note_effects, usual_effect
 from rillet.learners.supervised.encoding import (
     Rows,
-    Vocabulary,
-    category_slot,
     count_categories,
     fetch_tokens,
     has_room,
     observe_numbers,
 )
-from rillet.learners.supervised.layer import (
-    Inputs,
-    Table,
-    clear_slot,
-    descend,
-    faster,
-    finish_batch,
-    weigh,
-)
+from rillet.learners.supervised.layer import descend, faster, finish_batch, weigh
 from rillet.learners.supervised.loss import Lesson, Miss, aim_at, likeliest, to_probabilities
 from rillet.learners.supervised.network import finish_net_batch
+from rillet.learners.supervised.parts import (
+    Parts,
+    Scratch,
+    clear_new_categories,
+    follow_trend,
+    leave_trail,
+)
 from rillet.learners.supervised.plain import (
     BLEND,
-    Plain,
-    Work,
-    carry_answer,
     meet_columns,
     score_plainly,
     start_afresh,
     train_plainly,
 )
-from rillet.learners.supervised.recent import (
-    Recent,
-    RecentWork,
-    follower_slot,
-    key_target,
-    read_moves,
-    score_recently,
-    train_recently,
-)
+from rillet.learners.supervised.recent import key_target, read_moves, score_recently, train_recently
 from rillet.learners.supervised.referee import (
     PLAIN_ANSWER,
     RECENT_ANSWER,
     REPEAT_KEY,
     REPEAT_LAST,
     WAKE_AT,
-    Referee,
     close_event,
     is_awake,
     labels_are_prompt,
@@ -63,7 +45,7 @@ from rillet.learners.supervised.referee import (
     rank,
     typical_loss,
 )
-from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, SAMPLE_EVERY, unit
+from rillet.learners.supervised.scaling import CENTER, INVERSE_SCALE, SAMPLE_EVERY, unit
 from rillet.learners.supervised.sgd import (
     EVENTS,
     Answers,
@@ -77,106 +59,21 @@ from rillet.learners.supervised.sgd import (
 from rillet.learners.supervised.stack import reopen
 from rillet.learners.supervised.trail import (
     LAST_TARGET,
-    OWN_TARGET,
     STEPS,
-    Trail,
     best_key,
     follows_on,
     is_credible,
     is_telling,
-    note_keys,
-    note_label,
     note_numbers,
 )
-from rillet.learners.supervised.trend import (
-    carry_input,
-    carry_output,
-    follow_number,
-    follow_target,
-    numbers_trend,
-    target_trends,
-)
-from rillet.learners.supervised.views import Sizes, View, deep_slot, read_row, wide_slot
+from rillet.learners.supervised.trend import numbers_trend, target_trends
+from rillet.learners.supervised.views import read_row
 
 _SPREAD_PACE = 0.25
 _LOG_SPREAD_LIMIT = 2.5
 _SPREAD_CLIP = 8.0
 _YOUNG_EVENTS = 1000
 """Until then, every event is in the sample that usual effects come from."""
-
-
-class Parts(NamedTuple):
-    scales: F64
-    known: Vocabulary
-    whole_numbers: I32
-    target_scale: F64
-    progress: F64
-    plain: Plain
-    recent: Recent
-    referee: Referee
-    spread: Table
-    """From the network's hidden units to the logarithm of a regression's relative error."""
-    usual_effects: F32
-
-
-class Scratch(NamedTuple):
-    wide: View
-    deep: View
-    moves: Inputs
-    effects: F32
-    plain: Work
-    recent: RecentWork
-    probabilities: F64
-    gradient: F32
-    values: F64
-    """A regression's value by each answer."""
-    losses: F64
-
-
-@inner_kernel
-def _clear_new_categories(
-    linear: Table, keys: F64, counts: F32, wide: Inputs, sizes: Sizes
-) -> None:
-    """A new category can have taken the slot of one that was evicted."""
-    for at in range(sizes.first_category, sizes.wide):
-        slot = as_int(wide.slots[at])
-        if not counts[category_slot(slot)]:
-            clear_slot(linear, slot)
-            keys[category_slot(slot), OWN_TARGET] = np.nan
-
-
-@inner_kernel
-def _leave_trail(
-    trail: Trail,
-    known: Vocabulary,
-    wide: Inputs,
-    sizes: Sizes,
-    label: float,
-    lesson: Lesson,
-    plain_scores: F32,
-) -> None:
-    """The lesson holds the gradient of the plain answer, which becomes its residuals."""
-    residuals = lesson.gradient
-    for at in range(len(residuals)):
-        residuals[at] = -residuals[at]
-    if lesson.is_regression:
-        residuals[0] = min(max(lesson.target - plain_scores[0], -CLIP), CLIP)
-    note_label(trail.labels, label, lesson.is_regression, residuals)
-    note_keys(trail, known, wide, sizes, label, lesson.is_regression, residuals)
-
-
-@inner_kernel
-def _follow_trend(parts: Parts, rows: Rows, row: int, sampled: bool) -> None:
-    plain, follower, numbers = parts.plain, parts.recent.follower, rows.numbers
-    for at in range(numbers.starts[row], numbers.starts[row + 1]):
-        column = as_int(numbers.columns[at])
-        move = follow_number(parts.scales, column, numbers.values[at], sampled)
-        carry_input(plain.linear.weights, wide_slot(column), move)
-        carry_input(plain.net.first.weights, deep_slot(column), move)
-        carry_input(follower.first.weights, follower_slot(deep_slot(column)), move)
-    move = follow_target(parts.target_scale, rows.targets[row])
-    carry_answer(plain, move)
-    carry_output(follower.last.weights, move)
 
 
 @tight_kernel
@@ -204,7 +101,7 @@ def run_ensemble(
         sizes = read_row(scales, known, whole_numbers, rows, row, weight > 0, wide, deep)
         fetch_tokens(known, plain.linear, rows, row + 1)
         if weight:
-            _clear_new_categories(plain.linear, trail.keys, known.counts, wide.inputs, sizes)
+            clear_new_categories(plain.linear, trail.keys, known.counts, wide.inputs, sizes)
 
         # Answer.
         on = score_plainly(plain, wide.inputs, deep.inputs, sizes, is_regression, work)
@@ -295,7 +192,7 @@ def run_ensemble(
         )
         if follow:
             if not is_regression or is_credible(trail, label, target_scale[0, INVERSE_SCALE]):
-                _leave_trail(trail, known, wide.inputs, sizes, label, lesson, plain_scores)
+                leave_trail(trail, known, wide.inputs, sizes, label, lesson, plain_scores)
             note_numbers(trail.columns, numbers, row)
             rank(referee, losses, is_regression, events)
         if close_event(referee, losses[PLAIN_ANSWER], rows.late, events):
@@ -306,7 +203,7 @@ def run_ensemble(
                 trail.columns[column, STEPS] = 0
         meet_columns(plain.net.first.weights, scales, numbers, row, settings.seed)
         if trends:
-            _follow_trend(parts, rows, row, sampled)
+            follow_trend(parts, rows, row, sampled)
         else:
             observe_numbers(scales, numbers, row, sampled)
         count_categories(known.counts, wide.inputs, sizes.first_category, sizes.wide)

@@ -34,13 +34,7 @@ from rillet.learners.supervised.loss import (
     to_probabilities,
     value_miss,
 )
-from rillet.learners.supervised.scaling import (
-    CENTER,
-    SAMPLE_EVERY,
-    is_young,
-    scaled,
-    unit,
-)
+from rillet.learners.supervised.scaling import CENTER, SAMPLE_EVERY, is_young, scaled, unit
 from rillet.learners.supervised.sgd import (
     EVENTS,
     Answers,

@@ -1,0 +1,89 @@
+"""The arrays of `auto` as its kernel takes them, and the changes that span several experts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rillet.kernels import F32, F64, I32, as_int, inner_kernel
+from rillet.learners.supervised.encoding import Rows, Vocabulary, category_slot
+from rillet.learners.supervised.layer import Inputs, Table, clear_slot
+from rillet.learners.supervised.loss import Lesson
+from rillet.learners.supervised.plain import Plain, Work, carry_answer
+from rillet.learners.supervised.recent import Recent, RecentWork, follower_slot
+from rillet.learners.supervised.referee import Referee
+from rillet.learners.supervised.scaling import CLIP
+from rillet.learners.supervised.trail import OWN_TARGET, Trail, note_keys, note_label
+from rillet.learners.supervised.trend import carry_input, carry_output, follow_number, follow_target
+from rillet.learners.supervised.views import Sizes, View, deep_slot, wide_slot
+
+
+class Parts(NamedTuple):
+    scales: F64
+    known: Vocabulary
+    whole_numbers: I32
+    target_scale: F64
+    progress: F64
+    plain: Plain
+    recent: Recent
+    referee: Referee
+    spread: Table
+    """From the network's hidden units to the logarithm of a regression's relative error."""
+    usual_effects: F32
+
+
+class Scratch(NamedTuple):
+    wide: View
+    deep: View
+    moves: Inputs
+    effects: F32
+    plain: Work
+    recent: RecentWork
+    probabilities: F64
+    gradient: F32
+    values: F64
+    """A regression's value by each answer."""
+    losses: F64
+
+
+@inner_kernel
+def clear_new_categories(linear: Table, keys: F64, counts: F32, wide: Inputs, sizes: Sizes) -> None:
+    """A new category can have taken the slot of one that was evicted."""
+    for at in range(sizes.first_category, sizes.wide):
+        slot = as_int(wide.slots[at])
+        if not counts[category_slot(slot)]:
+            clear_slot(linear, slot)
+            keys[category_slot(slot), OWN_TARGET] = np.nan
+
+
+@inner_kernel
+def leave_trail(
+    trail: Trail,
+    known: Vocabulary,
+    wide: Inputs,
+    sizes: Sizes,
+    label: float,
+    lesson: Lesson,
+    plain_scores: F32,
+) -> None:
+    """The lesson holds the gradient of the plain answer, which becomes its residuals."""
+    residuals = lesson.gradient
+    for at in range(len(residuals)):
+        residuals[at] = -residuals[at]
+    if lesson.is_regression:
+        residuals[0] = min(max(lesson.target - plain_scores[0], -CLIP), CLIP)
+    note_label(trail.labels, label, lesson.is_regression, residuals)
+    note_keys(trail, known, wide, sizes, label, lesson.is_regression, residuals)
+
+
+@inner_kernel
+def follow_trend(parts: Parts, rows: Rows, row: int, sampled: bool) -> None:
+    plain, follower, numbers = parts.plain, parts.recent.follower, rows.numbers
+    for at in range(numbers.starts[row], numbers.starts[row + 1]):
+        column = as_int(numbers.columns[at])
+        move = follow_number(parts.scales, column, numbers.values[at], sampled)
+        carry_input(plain.linear.weights, wide_slot(column), move)
+        carry_input(plain.net.first.weights, deep_slot(column), move)
+        carry_input(follower.first.weights, follower_slot(deep_slot(column)), move)
+    move = follow_target(parts.target_scale, rows.targets[row])
+    carry_answer(plain, move)
+    carry_output(follower.last.weights, move)
