@@ -7,7 +7,7 @@ import numpy as np
 
 from rillet.events.batch import Batch, Sparse
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I32, I64, Array, tight_kernel
+from rillet.kernels import F64, I32, I64, Array, inner_kernel, tight_kernel
 from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
 from rillet.learners.anomaly.categories import (
     PAIR_TABLES,
@@ -72,7 +72,7 @@ class Entries(NamedTuple):
     """By slot."""
 
 
-@tight_kernel
+@inner_kernel
 def _reset(experts: Experts, tallies: Tallies, moods: F64, key: int) -> None:
     for table in experts.spreads, experts.positions, experts.pairs, experts.norms:
         table[key].fill(0)
@@ -84,7 +84,7 @@ def _reset(experts: Experts, tallies: Tallies, moods: F64, key: int) -> None:
     moods[key].fill(0)
 
 
-@tight_kernel
+@inner_kernel
 def _lesson(mood: F64, is_strange: bool, seen: int, weight: float, decay: float) -> Lesson:
     mood[STREAK] = mood[STREAK] + 1 if is_strange else 0
     mood[UNREST] += UNREST_RATE * (is_strange - mood[UNREST])

@@ -8,7 +8,7 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I32, I64, Bools, tight_kernel
+from rillet.kernels import F64, I32, I64, Bools, inner_kernel, tight_kernel
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.anomaly.threshold import Threshold, Tiers
 from rillet.learners.base import Json, Learner, Outputs
@@ -44,7 +44,7 @@ class Findings(NamedTuple):
     shares: F64
 
 
-@tight_kernel
+@inner_kernel
 def blame(findings: Findings, row: int, column: int, share: float) -> None:
     """Offers a column as one of the row's reasons."""
     place = MAX_REASONS - 1
@@ -57,7 +57,7 @@ def blame(findings: Findings, row: int, column: int, share: float) -> None:
         findings.columns[row, place] = column
 
 
-@tight_kernel
+@inner_kernel
 def blame_parts(
     findings: Findings, row: int, columns: I32, slots: I32, parts: F64, share: float
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rillet.events.schema import derived_field, source_field
 from rillet.events.texts import mix
-from rillet.kernels import F64, I32, U64, Bools, tight_kernel
+from rillet.kernels import F64, I32, U64, Bools, inner_kernel
 from rillet.learners.anomaly.rarity import CHANGES, Tallies, surprise, tally
 
 PAIRED = 4
@@ -42,7 +42,7 @@ def is_category(name: str) -> bool:
     return name in (source, derived_field(source, "words")) or is_hour(name)
 
 
-@tight_kernel
+@inner_kernel
 def note_bands(categories: Categories, slots: I32, deviations: F64) -> None:
     """Starts an event: each paired number is known by its whole count of sigmas."""
     for at in range(len(categories.symbols)):
@@ -53,7 +53,7 @@ def note_bands(categories: Categories, slots: I32, deviations: F64) -> None:
             categories.symbols[PAIRED + slots[at]] = band + 1
 
 
-@tight_kernel
+@inner_kernel
 def _pair_token(categories: Categories, table: int) -> np.uint64:
     symbols, first, second = categories.symbols, PAIRS[table, 0], PAIRS[table, 1]
     if symbols[first] == ABSENT or symbols[second] == ABSENT:
@@ -61,7 +61,7 @@ def _pair_token(categories: Categories, table: int) -> np.uint64:
     return mix(symbols[first]) ^ np.uint64(symbols[second])
 
 
-@tight_kernel
+@inner_kernel
 def score_categories(categories: Categories, key: int, slots: I32, tokens: U64) -> float:
     """The sum of `categories.parts`. Of a field's several tokens the strangest counts."""
     tallies, parts = categories.tallies, categories.parts
@@ -93,7 +93,7 @@ def score_categories(categories: Categories, key: int, slots: I32, tokens: U64) 
     return total
 
 
-@tight_kernel
+@inner_kernel
 def learn_categories(
     categories: Categories, key: int, slots: I32, tokens: U64, weight: float, decay: float
 ) -> None:

@@ -6,7 +6,7 @@ small cluster of anomalies, where the distance to the nearest centre would not.
 
 import math
 
-from rillet.kernels import F64, I32, tight_kernel
+from rillet.kernels import F64, I32, inner_kernel
 
 NEAR_SHARE, WIDE_SHARE = 0.02, 0.15
 SPARE_SHARE = 0.15
@@ -16,7 +16,7 @@ MIN_SPARES = 4
 MIN_PULL = 0.01
 
 
-@tight_kernel
+@inner_kernel
 def square_distances(
     positions: F64, slots: I32, values: F64, inverse_scales: F64, distances: F64
 ) -> None:
@@ -30,7 +30,7 @@ def square_distances(
                 distances[centre] += ((value - coordinates[centre]) * inverse) ** 2
 
 
-@tight_kernel
+@inner_kernel
 def _least(values: F64) -> int:
     least, lowest = 0, values[0]
     for at in range(1, len(values)):
@@ -39,7 +39,7 @@ def _least(values: F64) -> int:
     return least
 
 
-@tight_kernel
+@inner_kernel
 def distances_to_mass(masses: F64, distances: F64) -> tuple[int, float, float, float]:
     """The nearest centre and its squared distance, then the mean squared distances to the
     nearest NEAR_SHARE and WIDE_SHARE of the mass. Overwrites `distances`."""
@@ -63,7 +63,7 @@ def distances_to_mass(masses: F64, distances: F64) -> tuple[int, float, float, f
     return nearest, closest, near / NEAR_SHARE, wide / WIDE_SHARE
 
 
-@tight_kernel
+@inner_kernel
 def _merge_closest(
     positions: F64, masses: F64, slots: I32, inverse_scales: F64, spare_mass: float
 ) -> None:
@@ -89,7 +89,7 @@ def _merge_closest(
         masses[freed] = 0.0
 
 
-@tight_kernel
+@inner_kernel
 def learn_centres(
     positions: F64,
     masses: F64,

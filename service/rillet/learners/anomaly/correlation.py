@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I32, I64, summing_kernel, tight_kernel
+from rillet.kernels import (
+    F64,
+    I32,
+    I64,
+    inner_kernel,
+    inner_summing_kernel,
+)
 
 # A pair's moments cover the events that hold both fields. "High" is the one in the higher slot.
 WEIGHT, HIGH_MEAN, LOW_MEAN, HIGH_SQUARES, LOW_SQUARES, PRODUCTS = range(6)
@@ -40,12 +46,12 @@ def pair_count(slots: int) -> int:
     return slots * (slots - 1) // 2
 
 
-@tight_kernel
+@inner_kernel
 def _pair(high: int, low: int) -> int:
     return high * (high - 1) // 2 + low
 
 
-@summing_kernel
+@inner_summing_kernel
 def _dot(left: F64, right: F64, count: int) -> float:
     total = 0.0
     for at in range(count):
@@ -53,7 +59,7 @@ def _dot(left: F64, right: F64, count: int) -> float:
     return total
 
 
-@tight_kernel
+@inner_kernel
 def learn_pairs(
     pairs: F64, slots: I32, values: F64, weight: float, decay: float, correlated: int
 ) -> None:
@@ -74,14 +80,14 @@ def learn_pairs(
             pair[PRODUCTS] = pair[PRODUCTS] * decay + gain * high_offset * low_offset
 
 
-@tight_kernel
+@inner_kernel
 def forget_pairs(pairs: F64, slot: int, correlated: int) -> None:
     for other in range(correlated if slot < correlated else 0):
         if other != slot:
             pairs[_pair(max(slot, other), min(slot, other))].fill(0)
 
 
-@tight_kernel
+@inner_kernel
 def _correlation(pair: F64, field_count: int) -> float:
     """Shrunk toward none while there are few events for so many fields."""
     scale = math.sqrt(pair[HIGH_SQUARES]) * math.sqrt(pair[LOW_SQUARES])
@@ -90,7 +96,7 @@ def _correlation(pair: F64, field_count: int) -> float:
     return float(pair[PRODUCTS] * pair[WEIGHT] / (scale * (pair[WEIGHT] + field_count)))
 
 
-@tight_kernel
+@inner_kernel
 def enlist(slots: I32, work: Workspace) -> tuple[int, np.uint64]:
     """Fills in `work.members`. Gives their count, and a hash of their slots in order."""
     count = 0
@@ -103,7 +109,7 @@ def enlist(slots: I32, work: Workspace) -> tuple[int, np.uint64]:
     return count, pattern
 
 
-@tight_kernel
+@inner_kernel
 def factorise(pairs: F64, slots: I32, count: int, work: Workspace, factor: F64) -> None:
     """Cholesky factor of the members' correlations, with its diagonal inverted."""
     for row in range(count):
@@ -122,7 +128,7 @@ def factorise(pairs: F64, slots: I32, count: int, work: Workspace, factor: F64) 
         factor[row, row] = 1 / math.sqrt(residual)
 
 
-@tight_kernel
+@inner_kernel
 def solve(factor: F64, entries: int, count: int, work: Workspace) -> float:
     """The squared distance of `work.deviations`. Fills in `work.parts`."""
     solved = work.solved
@@ -138,7 +144,7 @@ def solve(factor: F64, entries: int, count: int, work: Workspace) -> float:
     return squared
 
 
-@tight_kernel
+@inner_kernel
 def attribute(factor: F64, count: int, work: Workspace) -> None:
     """After `solve`, makes `work.parts` independent of the order of fields."""
     solved = work.solved

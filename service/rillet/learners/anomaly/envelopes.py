@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rillet.kernels import F64, tight_kernel
+from rillet.kernels import F64, inner_kernel
 from rillet.learners.anomaly.seasons import Step
 
 # Roots and a cap keep the slow views from being ruled by single spikes.
@@ -30,7 +30,7 @@ class Memory(NamedTuple):
     fade: float
 
 
-@tight_kernel
+@inner_kernel
 def look(envelopes: F64, step: Step, seen: float, views: F64) -> None:
     """Fills in `views` as they would be with this event."""
     views[VALUE], views[RESIDUAL] = step.value, step.residual
@@ -42,7 +42,7 @@ def look(envelopes: F64, step: Step, seen: float, views: F64) -> None:
         views[view] = rate * views[view] + (1 - rate) * envelopes[view, CURRENT]
 
 
-@tight_kernel
+@inner_kernel
 def _overshoot(envelope: F64, position: float) -> float:
     """From 0 inside the envelope toward 1 far outside it."""
     high, low = envelope[HIGH], envelope[LOW]
@@ -53,7 +53,7 @@ def _overshoot(envelope: F64, position: float) -> float:
     return float(beyond / (beyond + abs(edge - envelope[MIDDLE]) + (high - low) / 2))
 
 
-@tight_kernel
+@inner_kernel
 def novelty(envelopes: F64, views: F64) -> float:
     total = 0.0
     for view in range(VIEWS):
@@ -63,7 +63,7 @@ def novelty(envelopes: F64, views: F64) -> float:
     return total
 
 
-@tight_kernel
+@inner_kernel
 def learn_envelopes(envelopes: F64, views: F64, seen: float, memory: Memory) -> None:
     keep, fade = min(memory.keep, YOUNG_KEEP * seen), max(memory.fade, YOUNG_FADE / seen)
     for view in range(VIEWS):

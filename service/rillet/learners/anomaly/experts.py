@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rillet.kernels import F64, I32, U64, tight_kernel
+from rillet.kernels import F64, I32, U64, inner_kernel
 from rillet.learners.anomaly.centres import distances_to_mass, learn_centres, square_distances
 from rillet.learners.anomaly.correlation import (
     Workspace,
@@ -95,7 +95,7 @@ class Scratch(NamedTuple):
     work: Workspace
 
 
-@tight_kernel
+@inner_kernel
 def score_numbers(
     experts: Experts, key: int, slots: I32, values: F64, scratch: Scratch
 ) -> tuple[float, int]:
@@ -150,7 +150,7 @@ def score_numbers(
     return (joined + math.sqrt(joined * joined + 1)) / 2 if scored else 0.0, nearest
 
 
-@tight_kernel
+@inner_kernel
 def learn_norms(norms: F64, distances: F64, seen: int, weight: float) -> None:
     rate = weight * max(NORM_RECENCY / max(seen, NORM_RECENCY), 1 / NORM_MEMORY)
     for view in range(len(distances)):
@@ -164,7 +164,7 @@ def learn_norms(norms: F64, distances: F64, seen: int, weight: float) -> None:
         norm[REACH] = max(reach * (1 + (CALM_STEP if norm[CALM] > LONG_CALM else step)), MIN_REACH)
 
 
-@tight_kernel
+@inner_kernel
 def learn_numbers(
     experts: Experts,
     key: int,

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch, Sparse
-from rillet.kernels import F64, I32, I64, tight_kernel
+from rillet.kernels import F64, I32, I64, inner_kernel, tight_kernel
 from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
 from rillet.learners.anomaly.correlation import (
     PAIR_MOMENTS,
@@ -51,7 +51,7 @@ class Moments(NamedTuple):
     """By baseline: how many of the latest events in a row were glitches."""
 
 
-@tight_kernel
+@inner_kernel
 def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
     """Fills in z-scores, NaN for fields that are too new. Tells whether one is a glitch."""
     is_glitch = False
@@ -69,7 +69,7 @@ def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
     return is_glitch
 
 
-@tight_kernel
+@inner_kernel
 def _holds_glitch(field: F64, value: float, weight: float) -> bool:
     """Whether a young field's moments are those of one absurd event among values like this one."""
     if not (GLITCH_PATIENCE < field[WEIGHT] <= GLITCH_HISTORY and field[SQUARES]):
@@ -83,7 +83,7 @@ def _holds_glitch(field: F64, value: float, weight: float) -> bool:
     return bool(fits or (is_dwarfed and round(far_off) <= 1))
 
 
-@tight_kernel
+@inner_kernel
 def _drop_early_glitches(
     fields: F64, pairs: F64, slots: I32, values: F64, weight: float, correlated: int
 ) -> None:
@@ -93,7 +93,7 @@ def _drop_early_glitches(
             forget_pairs(pairs, slots[at], correlated)
 
 
-@tight_kernel
+@inner_kernel
 def _learn_fields(fields: F64, slots: I32, values: F64, weight: float, decay: float) -> None:
     for at in range(len(slots)):
         field = fields[slots[at]]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, tight_kernel
+from rillet.kernels import F32, F64, inner_kernel
 
 DAY_S = 86_400.0
 PLAIN, DAILY, WEEKLY = range(3)
@@ -52,7 +52,7 @@ class Step(NamedTuple):
     sigmas: float
 
 
-@tight_kernel
+@inner_kernel
 def locate(forecaster: int, time: float) -> tuple[int, float]:
     """A time's bin, and its position there from 0 to 1."""
     bins = BINS[forecaster]
@@ -62,13 +62,13 @@ def locate(forecaster: int, time: float) -> tuple[int, float]:
     return FIRST_BIN[forecaster] + place, position - place
 
 
-@tight_kernel
+@inner_kernel
 def _offset(line: F32, position: float) -> float:
     slope = line[COVARIANCE] / (line[POSITION_VARIANCE] + SLOPE_RIDGE)
     return float(line[OFFSET] + slope * (position - line[POSITION]))
 
 
-@tight_kernel
+@inner_kernel
 def _fit(line: F32, position: float, offset: float, visit: float) -> None:
     visits = min(line[VISITS] + visit, CYCLE_MEMORY)
     rate, along, above = visit / visits, position - line[POSITION], offset - line[OFFSET]
@@ -79,7 +79,7 @@ def _fit(line: F32, position: float, offset: float, visit: float) -> None:
     line[COVARIANCE] = (1 - rate) * (line[COVARIANCE] + rate * along * above)
 
 
-@tight_kernel
+@inner_kernel
 def forecast(forecasters: F64, bins: F32, time: float, elapsed: float, guesses: F64) -> float:
     """Fills in each one's guess, NaN where it lacks this part of its cycle, and blends them."""
     least_loss = math.inf
@@ -102,7 +102,7 @@ def forecast(forecasters: F64, bins: F32, time: float, elapsed: float, guesses: 
     return float(guesses[PLAIN] + blend / total)
 
 
-@tight_kernel
+@inner_kernel
 def close_cycle(own: F64, bins: F32, at: int, started: float, step: Step, noise: float) -> bool:
     """Ends a forecaster's first cycle once time is back in its first bin, and tells whether it
     did. If the cycle's ends do not meet, the difference is a trend."""
@@ -127,14 +127,14 @@ def close_cycle(own: F64, bins: F32, at: int, started: float, step: Step, noise:
     return True
 
 
-@tight_kernel
+@inner_kernel
 def shift_levels(forecasters: F64) -> None:
     """Moves each level by what its forecaster has lately been missing."""
     for at in range(FORECASTERS):
         forecasters[at, LEVEL] += forecasters[at, SHIFT]
 
 
-@tight_kernel
+@inner_kernel
 def _note_miss(line: F32, at: int, time: float, error: float) -> None:
     """Forgets a bin that is far off in the same direction for a second cycle running."""
     cycle = np.floor(time / PERIODS_S[at]) % CYCLE_NUMBERS + 1
@@ -144,7 +144,7 @@ def _note_miss(line: F32, at: int, time: float, error: float) -> None:
         line[MISSED] = math.copysign(cycle, error)
 
 
-@tight_kernel
+@inner_kernel
 def learn_forecasters(
     forecasters: F64,
     bins: F32,

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.kernels import F32, F64, I64, Bools, tight_kernel
+from rillet.kernels import F32, F64, I64, Bools, inner_kernel, tight_kernel
 from rillet.learners.anomaly.base import Baselines, Detector, Findings
 from rillet.learners.anomaly.envelopes import (
     CURRENT,
@@ -83,7 +83,7 @@ class Tables(NamedTuple):
     episodes: F64
 
 
-@tight_kernel
+@inner_kernel
 def _restart(tables: Tables, key: int) -> None:
     for table in tables.courses, tables.spreads, tables.episodes:
         table[key].fill(0)

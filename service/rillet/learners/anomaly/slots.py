@@ -6,7 +6,7 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.events.schema import source_field
-from rillet.kernels import I32, tight_kernel
+from rillet.kernels import I32, inner_kernel, tight_kernel
 from rillet.learners.state import Stateful
 
 MAX_MAGNITUDE = 1e100
@@ -14,7 +14,7 @@ MAX_MAGNITUDE = 1e100
 UNPLACED, IGNORED = -1, -2
 
 
-@tight_kernel
+@inner_kernel
 def capped(value: float) -> float:
     return min(max(value, -MAX_MAGNITUDE), MAX_MAGNITUDE)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rillet.kernels import F64, tight_kernel
+from rillet.kernels import F64, inner_kernel
 
 WEIGHT, CENTRE, DEVIATION, VARIANCE, SCATTER, LATEST, RESOLUTION, MOVES, DWARFED = range(9)
 SPREAD_STATISTICS = 9
@@ -20,18 +20,18 @@ DWARFED_RATIO, DWARFED_PATIENCE, EARLY_MOVES = 1e-3, 10, 6
 spread: an absurd value came before clipping could begin."""
 
 
-@tight_kernel
+@inner_kernel
 def sigma(field: F64) -> float:
     return math.sqrt(field[VARIANCE])
 
 
-@tight_kernel
+@inner_kernel
 def is_flag(field: F64) -> bool:
     """Whether the field is constant but for the odd step."""
     return not field[VARIANCE] or FLAG_STEP * sigma(field) < field[RESOLUTION] < math.inf
 
 
-@tight_kernel
+@inner_kernel
 def scale(field: F64) -> float:
     if field[VARIANCE] and is_flag(field):
         # A step counts as many sigmas as are equally rare in a normal distribution.
@@ -40,7 +40,7 @@ def scale(field: F64) -> float:
     return float((1 - TAIL_SHARE) * bulk + TAIL_SHARE * sigma(field))
 
 
-@tight_kernel
+@inner_kernel
 def inverse_scale(field: F64, value: float) -> float:
     """What turns the field's units into sigmas; 0 while it is too new to be scored."""
     offset = abs(value - field[CENTRE])
@@ -52,7 +52,7 @@ def inverse_scale(field: F64, value: float) -> float:
     return float(min(field[WEIGHT], MAX_SIGMAS) / offset) if offset * offset else 0.0
 
 
-@tight_kernel
+@inner_kernel
 def sharpness(field: F64) -> float:
     """More than 1 for a field whose values keep close to its modes, so that their gaps show."""
     if is_flag(field):
@@ -60,13 +60,13 @@ def sharpness(field: F64) -> float:
     return math.sqrt(scale(field) / max(field[SCATTER], MIN_SCATTER * scale(field)))
 
 
-@tight_kernel
+@inner_kernel
 def learn_scatter(field: F64, from_mode: float, weight: float) -> None:
     rate = min(SCATTER_RECENCY * weight / field[WEIGHT], 1.0)
     field[SCATTER] += rate * (min(abs(from_mode), CENTRE_CLIP * scale(field)) - field[SCATTER])
 
 
-@tight_kernel
+@inner_kernel
 def learn_spread(field: F64, value: float, weight: float, decay: float) -> bool:
     """Tells whether the field started afresh with this value."""
     spread = sigma(field)

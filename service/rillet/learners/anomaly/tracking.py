@@ -7,7 +7,7 @@ part that carries over from the latest residuals is taken off too.
 import math
 from typing import NamedTuple
 
-from rillet.kernels import F32, F64, tight_kernel
+from rillet.kernels import F32, F64, inner_kernel
 from rillet.learners.anomaly.seasons import (
     DAILY,
     DAY_S,
@@ -54,7 +54,7 @@ class Track(NamedTuple):
     """By daily bin: the variance of errors, as a multiple of their variance at all times."""
 
 
-@tight_kernel
+@inner_kernel
 def start_track(track: Track, time: float, value: float) -> None:
     track.course[SEEN] = 1
     track.course[STARTED_AT] = track.course[LATEST_AT] = 0.0 if math.isnan(time) else time
@@ -62,7 +62,7 @@ def start_track(track: Track, time: float, value: float) -> None:
         track.forecasters[at, LEVEL] = value
 
 
-@tight_kernel
+@inner_kernel
 def compare(track: Track, time: float, value: float, guesses: F64) -> Step:
     """Changes nothing. An event with no time follows the one before at the usual pace."""
     course = track.course
@@ -86,7 +86,7 @@ def compare(track: Track, time: float, value: float, guesses: F64) -> Step:
     return Step(time, elapsed, freshness, value, residual, error, sigmas)
 
 
-@tight_kernel
+@inner_kernel
 def _limit(track: Track, variance: float, sigmas: float) -> float:
     """Never below one step of the values, or rare counts would shrink the variance to nothing."""
     if track.course[SEEN] <= MIN_HISTORY:
@@ -94,7 +94,7 @@ def _limit(track: Track, variance: float, sigmas: float) -> float:
     return float(max(sigmas * math.sqrt(variance), track.spread[RESOLUTION]))
 
 
-@tight_kernel
+@inner_kernel
 def _learn_clock(course: F64, time: float) -> None:
     interval = time - course[LATEST_AT]
     if interval > 0:
@@ -106,7 +106,7 @@ def _learn_clock(course: F64, time: float) -> None:
     course[STARTED_AT] = min(course[STARTED_AT], time)
 
 
-@tight_kernel
+@inner_kernel
 def _learn_errors(track: Track, step: Step, earlier: float, residual: float, rate: float) -> None:
     course = track.course
     course[RECENT_PRODUCTS] += rate * (residual * earlier - course[RECENT_PRODUCTS])
@@ -123,7 +123,7 @@ def _learn_errors(track: Track, step: Step, earlier: float, residual: float, rat
         course[variance] += rate * (squared - course[variance])
 
 
-@tight_kernel
+@inner_kernel
 def learn_track(track: Track, step: Step, guesses: F64, weight: float, decay: float) -> None:
     course, forecasters, bins = track.course, track.forecasters, track.bins
     _learn_clock(course, step.time)
