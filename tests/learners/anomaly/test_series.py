@@ -27,14 +27,7 @@ def test_a_value_is_judged_by_the_time_of_day():
     assert model.summary()["season"] == "daily"
 
 
-@pytest.mark.parametrize("draw", ["normal", "exponential"])
-def test_young_series_keep_near_the_alert_rate(draw):
-    streams = getattr(np.random.default_rng(0), draw)(size=(30, 2000))
-    flagged = [flags(learn(detector("series"), values(stream))) for stream in streams]
-    assert np.mean(flagged) < 0.002
-
-
-def test_a_young_series_still_flags_a_fault_for_as_long_as_it_lasts():
+def test_a_young_series_flags_a_fault_for_as_long_as_it_lasts():
     model = detector("series")
     learn(model, values(noise(100)))
     assert flags(learn(model, values(15 + noise(10, seed=1)))).all()

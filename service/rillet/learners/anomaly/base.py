@@ -117,10 +117,6 @@ class Detector(Learner[DetectorSpec]):
     def erase(self, rows: I64) -> None:
         """Wipes what these baselines have learned."""
 
-    def is_beyond_chance(self, scores: F64, seen: I64) -> Bools:
-        """Which of these scores over the learned threshold stand, for baselines of their ages."""
-        return np.ones(len(scores), np.bool_)
-
     def describe(self, fields: list[str]) -> Json:
         """The algorithm's own part of the summary."""
         return {}
@@ -164,8 +160,6 @@ class Detector(Learner[DetectorSpec]):
     def _outputs(self, findings: Findings, baselines: Baselines, flags: Bools) -> Outputs:
         if self.spec.threshold is not None:
             flags = findings.scores > self.spec.threshold
-        elif flags.any():
-            flags &= self.is_beyond_chance(findings.scores, baselines.seen)
         ready = baselines.seen >= self.warm_up
         return {
             "score": findings.scores,

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.kernels import F32, F64, I64, Bools, inner_kernel, tight_kernel
+from rillet.kernels import F32, F64, I64, inner_kernel, tight_kernel
 from rillet.learners.anomaly.base import Baselines, Detector, Findings
 from rillet.learners.anomaly.envelopes import (
     CURRENT,
@@ -61,11 +61,6 @@ MIN_NOVELTY, MIN_NOVELTY_RATE = 0.04, 0.001
 """The least novelty that counts at this alert rate. A lower rate asks for more."""
 YOUNG_NOVELTY = 5.0
 """Divided by the events seen, this is added: a young series breaks records all the time."""
-YOUNG_ALERTS = 2.0
-"""A series is young until its alert rate has allowed it so many alerts."""
-YOUNG_ERROR_SCORE, YOUNG_MARGIN = 4.0, 20.0
-"""To be flagged meanwhile, a forecast's error must pass the first. A novelty must pass NOVEL_SCORE
-by the second, times the logarithm of how far the series is from its first allowed alert."""
 EPISODE_EVENTS, ESCALATION = 100, 5.0
 """For so long after a novelty, only one so many times greater is new."""
 PEAK, EVENTS_LEFT = range(2)
@@ -193,13 +188,6 @@ class SeriesDetector(Detector[SeriesSpec]):
             Memory(keep, math.log(2) / keep),
             spec.decay(DEFAULT_HALF_LIFE),
         )
-
-    def is_beyond_chance(self, scores: F64, seen: I64) -> Bools:
-        allowed = (seen + 1) * max(self.spec.alert_rate, MIN_NOVELTY_RATE)
-        least_novelty = NOVEL_SCORE - YOUNG_MARGIN * np.log(allowed)
-        least = np.where(scores > NOVEL_SCORE, least_novelty, YOUNG_ERROR_SCORE)
-        is_beyond: Bools = (allowed >= YOUNG_ALERTS) | (scores > least)
-        return is_beyond
 
     def erase(self, rows: I64) -> None:
         for table in self.tables:
