@@ -27,6 +27,12 @@ def test_a_value_is_judged_by_the_time_of_day():
     assert model.summary()["season"] == "daily"
 
 
+def test_a_young_series_flags_a_fault_for_as_long_as_it_lasts():
+    model = detector("series")
+    learn(model, values(noise(100)))
+    assert flags(learn(model, values(15 + noise(10, seed=1)))).all()
+
+
 def test_weekends_become_normal():
     times = np.arange(0, 35 * DAY, 900)
     stream = wave(times) - 30 * (times // DAY % 7 >= 5) + noise(len(times))

@@ -1,56 +1,41 @@
 """The kernel of `auto`: takes each row through the experts, answers, and learns."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from rillet.kernels import F32, F64, I32, as_int, inner_kernel, tight_kernel
+from rillet.kernels import as_int, tight_kernel
 from rillet.learners.ids import NONE
 from rillet.learners.supervised.attribution import attribute, note_effects, usual_effect
 from rillet.learners.supervised.encoding import (
     Rows,
-    Vocabulary,
-    category_slot,
     count_categories,
+    fetch_tokens,
     has_room,
     observe_numbers,
 )
-from rillet.learners.supervised.layer import (
-    Inputs,
-    Table,
-    clear_slot,
-    descend,
-    faster,
-    finish_batch,
-    weigh,
-)
+from rillet.learners.supervised.layer import descend, faster, finish_batch, weigh
 from rillet.learners.supervised.loss import Lesson, Miss, aim_at, likeliest, to_probabilities
 from rillet.learners.supervised.network import finish_net_batch
+from rillet.learners.supervised.parts import (
+    Parts,
+    Scratch,
+    clear_new_categories,
+    follow_trend,
+    leave_trail,
+)
 from rillet.learners.supervised.plain import (
     BLEND,
-    Plain,
-    Work,
     meet_columns,
     score_plainly,
     start_afresh,
     train_plainly,
 )
-from rillet.learners.supervised.recent import (
-    Recent,
-    RecentWork,
-    key_target,
-    read_moves,
-    score_recently,
-    train_recently,
-)
+from rillet.learners.supervised.recent import key_target, read_moves, score_recently, train_recently
 from rillet.learners.supervised.referee import (
     PLAIN_ANSWER,
     RECENT_ANSWER,
     REPEAT_KEY,
     REPEAT_LAST,
     WAKE_AT,
-    Referee,
     close_event,
     is_awake,
     labels_are_prompt,
@@ -60,7 +45,7 @@ from rillet.learners.supervised.referee import (
     rank,
     typical_loss,
 )
-from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, SAMPLE_EVERY, unit
+from rillet.learners.supervised.scaling import CENTER, INVERSE_SCALE, SAMPLE_EVERY, unit
 from rillet.learners.supervised.sgd import (
     EVENTS,
     Answers,
@@ -74,84 +59,21 @@ from rillet.learners.supervised.sgd import (
 from rillet.learners.supervised.stack import reopen
 from rillet.learners.supervised.trail import (
     LAST_TARGET,
-    OWN_TARGET,
     STEPS,
-    Trail,
     best_key,
     follows_on,
     is_credible,
     is_telling,
-    note_keys,
-    note_label,
     note_numbers,
 )
-from rillet.learners.supervised.views import Sizes, View, read_row
+from rillet.learners.supervised.trend import numbers_trend, target_trends
+from rillet.learners.supervised.views import read_row
 
 _SPREAD_PACE = 0.25
 _LOG_SPREAD_LIMIT = 2.5
 _SPREAD_CLIP = 8.0
 _YOUNG_EVENTS = 1000
 """Until then, every event is in the sample that usual effects come from."""
-
-
-class Parts(NamedTuple):
-    scales: F64
-    known: Vocabulary
-    whole_numbers: I32
-    target_scale: F64
-    progress: F64
-    plain: Plain
-    recent: Recent
-    referee: Referee
-    spread: Table
-    """From the network's hidden units to the logarithm of a regression's relative error."""
-    usual_effects: F32
-
-
-class Scratch(NamedTuple):
-    wide: View
-    deep: View
-    moves: Inputs
-    effects: F32
-    plain: Work
-    recent: RecentWork
-    probabilities: F64
-    gradient: F32
-    values: F64
-    """A regression's value by each answer."""
-    losses: F64
-
-
-@inner_kernel
-def _clear_new_categories(
-    linear: Table, keys: F64, counts: F32, wide: Inputs, sizes: Sizes
-) -> None:
-    """A new category can have taken the slot of one that was evicted."""
-    for at in range(sizes.first_category, sizes.wide):
-        slot = as_int(wide.slots[at])
-        if not counts[category_slot(slot)]:
-            clear_slot(linear, slot)
-            keys[category_slot(slot), OWN_TARGET] = np.nan
-
-
-@inner_kernel
-def _leave_trail(
-    trail: Trail,
-    known: Vocabulary,
-    wide: Inputs,
-    sizes: Sizes,
-    label: float,
-    lesson: Lesson,
-    plain_scores: F32,
-) -> None:
-    """The lesson holds the gradient of the plain answer, which becomes its residuals."""
-    residuals = lesson.gradient
-    for at in range(len(residuals)):
-        residuals[at] = -residuals[at]
-    if lesson.is_regression:
-        residuals[0] = min(max(lesson.target - plain_scores[0], -CLIP), CLIP)
-    note_label(trail.labels, label, lesson.is_regression, residuals)
-    note_keys(trail, known, wide, sizes, label, lesson.is_regression, residuals)
 
 
 @tight_kernel
@@ -177,8 +99,9 @@ def run_ensemble(
         awake = use_recent and is_awake(referee, int(progress[EVENTS]))
         weight = begin_event(progress, rows, row)
         sizes = read_row(scales, known, whole_numbers, rows, row, weight > 0, wide, deep)
+        fetch_tokens(known, plain.linear, rows, row + 1)
         if weight:
-            _clear_new_categories(plain.linear, trail.keys, known.counts, wide.inputs, sizes)
+            clear_new_categories(plain.linear, trail.keys, known.counts, wide.inputs, sizes)
 
         # Answer.
         on = score_plainly(plain, wide.inputs, deep.inputs, sizes, is_regression, work)
@@ -240,9 +163,12 @@ def run_ensemble(
             aim_at(score, gradient)
             attribute(plain, wide, deep, sizes, on, gradient, effects)
             note_effects(parts.usual_effects, scales, rows, row, score, effects)
-        pace, target = pace_at(settings, events, weight), label
+        pace, target, trends = pace_at(settings, events, weight), label, False
         if is_regression:
-            observe_target(target_scale, label, events)
+            trends = target_trends(target_scale, label, float(plain_scores[0]))
+            trends = trends and numbers_trend(scales, numbers, row, sampled)
+            if not trends:
+                observe_target(target_scale, label, events)
             target = scaled_target(target_scale, label)
             for at in range(len(values)):
                 losses[at] = abs(scaled_target(target_scale, values[at]) - target)
@@ -266,7 +192,7 @@ def run_ensemble(
         )
         if follow:
             if not is_regression or is_credible(trail, label, target_scale[0, INVERSE_SCALE]):
-                _leave_trail(trail, known, wide.inputs, sizes, label, lesson, plain_scores)
+                leave_trail(trail, known, wide.inputs, sizes, label, lesson, plain_scores)
             note_numbers(trail.columns, numbers, row)
             rank(referee, losses, is_regression, events)
         if close_event(referee, losses[PLAIN_ANSWER], rows.late, events):
@@ -276,7 +202,10 @@ def run_ensemble(
             for column in range(len(trail.columns)):
                 trail.columns[column, STEPS] = 0
         meet_columns(plain.net.first.weights, scales, numbers, row, settings.seed)
-        observe_numbers(scales, numbers, row, sampled)
+        if trends:
+            follow_trend(parts, rows, row, sampled)
+        else:
+            observe_numbers(scales, numbers, row, sampled)
         count_categories(known.counts, wide.inputs, sizes.first_category, sizes.wide)
         if settings.batch_size > 1 and events % settings.batch_size == 0:
             finish_batch(plain.linear)
