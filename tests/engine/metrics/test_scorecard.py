@@ -16,8 +16,8 @@ MODELS = [(kind, name) for kind, names in ALGORITHMS.items() for name in names]
 def score(model, card, batch):
     batch = model.fields.learn(batch)
     outputs = model.learner.learn(batch)
-    expected = card.losses(model, batch, outputs)
-    np.testing.assert_equal(card.update(model, batch, outputs, STAMP), expected)
+    expected = card.losses(batch, outputs)
+    np.testing.assert_equal(card.update(batch, outputs, STAMP), expected)
 
 
 @pytest.mark.parametrize(("kind", "algorithm"), MODELS)
