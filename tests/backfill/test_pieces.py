@@ -77,7 +77,8 @@ def test_an_error_names_its_row_in_the_file(workers, tmp_path, last, cause):
 
 
 @pytest.mark.parametrize(
-    "content", [gzip.compress(b"x\n1\n"), "x,y\n1,2\n".encode("utf-16"), '[\n{"x": 1},\n{"x": 2}]']
+    "content",
+    [gzip.compress(b"x\n1\n", mtime=0), "x,y\n1,2\n".encode("utf-16"), '[\n{"x": 1},\n{"x": 2}]'],
 )
 def test_other_files_stay_whole(tmp_path, content):
     source = source_of(tmp_path, content)

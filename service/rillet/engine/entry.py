@@ -78,7 +78,7 @@ def encode_entry(entry: Entry) -> bytes:
             p.op,
             p.keys,
             p.sizes,
-            p.packed or (p.batch and pack(p.batch)),
+            p.packed or (pack(p.batch) if p.batch else None),
             msgspec.json.encode(p.args),
         )
         for p in entry.parts

@@ -20,7 +20,8 @@ def _places_by_exponent() -> I32:
     """The most that leave room for the digits of any float64 with that exponent."""
     bits_below = np.arange(_EXPONENTS) - _EXPONENT_BIAS + 1
     spare_digits = (np.log2(_DIGITS_BELOW) - bits_below) * np.log10(2)
-    return np.clip(np.floor(spare_digits), 0, _ESCAPE - 1).astype(np.int32)
+    places: I32 = np.clip(np.floor(spare_digits), 0, _ESCAPE - 1).astype(np.int32)
+    return places
 
 
 _PLACES = _places_by_exponent()

@@ -75,7 +75,8 @@ def score_categories(categories: Categories, key: int, slots: I32, tokens: U64) 
             continue
         parts[lead] = max(parts[lead], surprise(tallies, key, table, tokens[at]) ** 2)
         if slot < PAIRED:
-            categories.symbols[slot] = tokens[at]
+            # The largest hash stands for a text, in whatever order its words come.
+            categories.symbols[slot] = max(categories.symbols[slot], tokens[at])
     strangest, culprit = 0.0, 0
     for table in range(categories.pair_tables):
         token = _pair_token(categories, table)
