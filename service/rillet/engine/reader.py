@@ -48,10 +48,9 @@ class Reader:
         return request.future
 
     async def _read_all(self) -> None:
-        everyone: list[Request] = []
         try:
             while self._queue:
-                await let_fill(self._queue, len(everyone))
+                await let_fill(self._queue)
                 async with self._follower.lock:
                     waiting, self._queue = self._queue, deque()
                     everyone = [*waiting]

@@ -26,8 +26,8 @@ INLINE_UP_TO_BYTES = 512 * 1024
 GROUP_ROWS = 2000
 """Larger requests are better apart: one is then parsed while another is learned."""
 CROWD, FULL_GROUP = 32, 128
-TURNS_TO_REPLY, TURNS_TO_ARRIVE = 2, 4
-"""Of the event loop."""
+TURNS_TO_ARRIVE = 4
+"""Of the event loop, from settling one group to queueing its clients' next requests."""
 _keys = random.Random()
 
 
@@ -118,18 +118,18 @@ def decoding_groups(requests: Sequence[Request]) -> list[list[Request]]:
     return list(groups.values())
 
 
-async def let_fill(queue: deque[Request], last_group: int) -> None:
-    """Lets the last group's replies out and, in a crowd, its clients' next requests in.
+async def let_fill(queue: deque[Request]) -> None:
+    """Lets in the requests that have already reached the worker, which then share fixed costs.
 
-    A larger group shares the fixed costs further, but short of a crowd it only adds delay.
+    Short of a crowd, waiting for those that come meanwhile would only add delay.
     """
-    for _ in range(TURNS_TO_REPLY if last_group else 0):
-        await asyncio.sleep(0)
     size = 0
-    while size < len(queue) < FULL_GROUP and len(queue) + last_group >= CROWD:
+    while size < len(queue) < FULL_GROUP and not queue[0].batch:
         size = len(queue)
         for _ in range(TURNS_TO_ARRIVE):
             await asyncio.sleep(0)
+        if len(queue) < CROWD:
+            break
 
 
 def take_group(queue: deque[Request]) -> list[Request]:

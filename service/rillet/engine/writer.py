@@ -52,13 +52,12 @@ class Writer:
         self._backlog -= work
 
     async def _commit_all(self) -> None:
-        requests: list[Request] = []
         try:
             while self._queue:
                 # Applying one entry overlaps with appending the next, but no further.
                 if len(self._settling) == APPENDS_IN_FLIGHT:
                     await self._settling.popleft()
-                await let_fill(self._queue, len(requests))
+                await let_fill(self._queue)
                 requests = take_group(self._queue)
                 try:
                     await self._commit(requests)

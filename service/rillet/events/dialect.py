@@ -137,15 +137,18 @@ class Dialect:
 
     def _study(self, table: pa.Table) -> dict[int, _Rewrite]:
         rewrites = {}
-        for at, (key, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        for at, (key, kind) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
+            is_text = pa.types.is_string(kind)
+            if not is_text and (self.mark.answer == "." or not self.delimited):
+                continue
             field = normal_text(key)
             if field in self.verbatim or key == PROBLEM_COLUMN or not field:
                 continue
-            if column.type == pa.string():
-                if rewrite := self._study_text(column.combine_chunks(), field):
+            if is_text:
+                if rewrite := self._study_text(table.column(at).combine_chunks(), field):
                     rewrites[at] = rewrite
-            elif self.delimited and self.mark.answer != "." and column.type == pa.float64():
-                self._study_floats(column, field)
+            elif pa.types.is_float64(kind):
+                self._study_floats(table.column(at), field)
         return rewrites
 
     def _study_floats(self, column: pa.ChunkedArray, field: str) -> None:

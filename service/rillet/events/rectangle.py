@@ -32,11 +32,11 @@ def rectangle(blocks: list[Block], size: int) -> tuple[list[str], Cells]:
     places = np.empty(width, np.int64)
     places[order] = np.arange(width)
     numbers, texts = np.empty((size, width)), np.full((size, width), NO_TEXT, np.int32)
-    if any(block.values.dtype == texts.dtype for block in blocks):
-        numbers.fill(np.nan)
     for _, values in blocks:
         own, places = places[: len(values)], places[len(values) :]
         rows = texts if values.dtype == texts.dtype else numbers
+        if rows is texts:
+            numbers[:, own] = np.nan
         _spread(np.require(values, requirements=("C", "W")), own, rows)
     columns = np.tile(np.arange(width, dtype=np.int32), size)
     return sorted(names), Cells(
