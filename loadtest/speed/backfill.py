@@ -1,5 +1,6 @@
 """A merging backfill of one CSV file: 10 million rows of 20 numbers, a category and a label."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,8 @@ def write_history(path, rows):
     header, _, body = shapes.body(table[:DISTINCT_ROWS], shapes.CSV).partition(b"\n")
     with path.open("wb") as file:
         file.writelines([header + b"\n", *[body] * (rows // DISTINCT_ROWS)])
+        # Writing it back later would slow the first run.
+        os.fsync(file)
     return table[DISTINCT_ROWS:]
 
 

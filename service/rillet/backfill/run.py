@@ -1,6 +1,7 @@
 """A backfill from start to end: merges the files where the model allows it, or else sends them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -61,7 +62,10 @@ class Backfill:
         if len(paths) > MAX_UPLOADS:
             raise Invalid(f"a model keeps track of {MAX_UPLOADS} files; join these into fewer")
         spec = self.client.model(self.name)["spec"]
-        jobs = [*self._plan(paths, options, verbatim_fields(spec), again)]
+        with closing(Planner(self.client, self.name, again)) as planner:
+            self._learn([*self._plan(planner, paths, options, verbatim_fields(spec))], spec)
+
+    def _learn(self, jobs: list[Job], spec: dict[str, object]) -> None:
         self._total_bytes = sum(job.source.size for job in jobs)
         if new := [job for job in jobs if job.upload]:
             try:
@@ -78,9 +82,12 @@ class Backfill:
                 self._send(job)
 
     def _plan(
-        self, paths: Sequence[Path], options: ReadOptions, verbatim: frozenset[str], again: bool
+        self,
+        planner: Planner,
+        paths: Sequence[Path],
+        options: ReadOptions,
+        verbatim: frozenset[str],
     ) -> Iterator[Job]:
-        planner = Planner(self.client, self.name, again)
         for path in paths:
             size = path.stat().st_size
             if not path.is_file():
