@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 def draw(rows, path):
     labels = [f"{work} ({events}), over {peer}" for work, events, _, peer, *_ in rows]
-    ratios = [ours / theirs for _, _, ours, _, theirs, _ in rows]
+    ratios = [ours / theirs for _, _, ours, _, theirs, *_ in rows]
     figure = Figure(figsize=(10, 1 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.bar_label(axes.barh(labels, ratios, color="#0b7285"), fmt="%.1fx", padding=3)

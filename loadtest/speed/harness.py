@@ -36,10 +36,14 @@ def feed(service, path, table, rows=50_000):
             api.post(f"{path}/events", content=content).raise_for_status()
 
 
+def in_turns(plan, *sides):
+    """Each side's figures, the sides taking turns."""
+    return zip(*([side() for side in sides] for _ in range(plan.rounds)), strict=True)
+
+
 def alternating(plan, *sides):
-    """Each side's median figure, the sides taking turns."""
-    rounds = [[side() for side in sides] for _ in range(plan.rounds)]
-    return [median_low(figures) for figures in zip(*rounds, strict=True)]
+    """Each side's median figure."""
+    return map(median_low, in_turns(plan, *sides))
 
 
 def command_s(*words):

@@ -2,15 +2,16 @@
 
 from contextlib import ExitStack
 from functools import partial
+from statistics import median_low
 
 from loadtest.service import scratch_service
 from loadtest.speed import shapes
-from loadtest.speed.harness import alternating, feed, model
+from loadtest.speed.harness import feed, in_turns, model
 from loadtest.speed.peer_app import CATALOGUE
 from loadtest.speed.peers import peer_event, peer_service, vowpal_wabbit
 from loadtest.speed.wrk import drive
 
-COLUMNS = "work", "events", "Rillet, a second", "peer", "peer's", "ratio"
+COLUMNS = "work", "events", "Rillet, a second", "peer", "peer's", "ratio", "to the peer's best"
 BULK_CONNECTIONS = 4
 
 
@@ -100,5 +101,7 @@ def run(plan):
             if plan.only in f"{work} {shape}":
                 with ExitStack() as stack:
                     our_side, peer, their_side = contest(plan, service, stack)
-                    ours, theirs = alternating(plan, our_side, their_side)
-                yield work, shape, round(ours), peer, round(theirs), f"{ours / theirs:.1f}x"
+                    our_runs, their_runs = in_turns(plan, our_side, their_side)
+                ours, theirs = median_low(our_runs), median_low(their_runs)
+                ratios = f"{ours / theirs:.1f}x", f"{ours / max(their_runs):.1f}x"
+                yield work, shape, round(ours), peer, round(theirs), *ratios
