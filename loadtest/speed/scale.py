@@ -56,24 +56,29 @@ def _microseconds_an_event(service, path, table):
     return (time.perf_counter() - started) / len(table) * 1e6
 
 
-def _categories(rows, distinct, seed):
+def _categories(rows, distinct, told_by, seed):
     random = np.random.default_rng(seed)
     codes = {f"c{at}": random.integers(distinct, size=rows) for at in range(10)}
-    return pa.table(codes | {"y": codes["c0"] % 2})
+    codes["small"] = random.integers(100, size=rows)
+    return pa.table(codes | {"y": codes[told_by] % 2})
+
+
+def _category_cost(plan, service, distinct, told_by):
+    first, *others = (
+        _categories(300_000, distinct, told_by, seed) for seed in range(plan.rounds + 1)
+    )
+    features = dict.fromkeys(first.drop_columns("y").column_names, "category")
+    with model(service, kind="classifier", features=features) as path:
+        feed(service, path, first)
+        return median(_microseconds_an_event(service, path, table) for table in others)
 
 
 def growth(plan):
-    spec = {"kind": "classifier", "features": {f"c{at}": "category" for at in range(10)}}
-    costs = []
+    """A label that a large field tells is also harder to learn, in the larger model."""
     with scratch_service() as service:
-        for distinct in 10_000, 100_000:
-            with model(service, **spec) as path:
-                feed(service, path, _categories(300_000, distinct, 0))
-                tables = (
-                    _categories(200_000, distinct, seed) for seed in range(1, plan.rounds + 1)
-                )
-                costs.append(median(_microseconds_an_event(service, path, t) for t in tables))
-    yield "classifier, 10 times the distinct categories", _compared(*costs)
+        for size, told_by in ("small", "small"), ("large", "c0"):
+            costs = (_category_cost(plan, service, n, told_by) for n in (10_000, 100_000))
+            yield f"classifier, 10 times the categories, label by a {size} field", _compared(*costs)
 
 
 def _compared(small_us, large_us):

@@ -11,7 +11,7 @@ from rillet.learners.state import Stateful, grown, roomy
 NONE = -1
 # Positions in Index.counters.
 SIZE, USED, OLDEST, NEWEST, FREE, EVICTED, LIMIT = range(7)
-_KEYS_AHEAD = 12
+_KEYS_AHEAD, _VICTIMS_AHEAD = 12, 4
 
 
 class Index(NamedTuple):
@@ -123,6 +123,20 @@ def release(index: Index, row: int) -> None:
     index.counters[SIZE] -= 1
 
 
+@inlined_kernel
+def _fetch_next_victims(index: Index) -> None:
+    """A full table evicts for id after id, and each eviction waits on a bucket and then a hash."""
+    row = index.counters[OLDEST]
+    for place in range(_VICTIMS_AHEAD):
+        if row == NONE:
+            return
+        if place == _VICTIMS_AHEAD // 2 - 1:
+            fetch_hash(index, index.hashes[row])
+        elif place == _VICTIMS_AHEAD - 1:
+            fetch_bucket(index, index.hashes[row])
+        row = index.newer[row]
+
+
 @tight_kernel
 def claim(index: Index, key: np.uint64) -> tuple[int, bool]:
     """The id's row, now the most recent, and whether the caller must reset that row."""
@@ -133,6 +147,7 @@ def claim(index: Index, key: np.uint64) -> tuple[int, bool]:
         if counters[SIZE] >= counters[LIMIT]:
             release(index, counters[OLDEST])
             counters[EVICTED] += 1
+            _fetch_next_victims(index)
         row = counters[FREE]
         if row == NONE:
             row = counters[USED]

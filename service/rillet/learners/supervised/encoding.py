@@ -19,12 +19,15 @@ from rillet.kernels import (
     tight_kernel,
 )
 from rillet.learners.ids import (
+    EVICTED,
     LIMIT,
     NONE,
     SIZE,
     IdTable,
     Index,
     claim,
+    fetch_bucket,
+    fetch_hash,
     fetch_links,
     find,
     guess_rows,
@@ -117,6 +120,12 @@ def token_row(known: Vocabulary, rows: Rows, at: int, learning: bool) -> int:
 def fetch_tokens(known: Vocabulary, table: Table, rows: Rows, row: int) -> None:
     """Starts loading what is kept for a row's tokens, if there is such a row."""
     starts = rows.tokens.starts
+    if row + 2 < len(starts) and known.ids.counters[EVICTED]:
+        # Many will be unknown, and take a bucket.
+        for key in rows.lookups.keys[starts[row] : starts[row + 1]]:
+            fetch_hash(known.ids, key)
+        for key in rows.lookups.keys[starts[row + 1] : starts[row + 2]]:
+            fetch_bucket(known.ids, key)
     if row + 1 < len(starts):
         for guess in rows.lookups.guesses[starts[row] : starts[row + 1]]:
             prefetch(known.ids.hashes, guess)
