@@ -1,5 +1,7 @@
 """One worker's copy of one incarnation of a model."""
 
+import asyncio
+import os
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -21,6 +23,9 @@ from rillet.errors import Invalid, TooLarge, Unavailable
 from rillet.learners.base import Json
 from rillet.store.vault import Checkpoint
 
+DECODING_THREADS = min((os.cpu_count() or 1) + 1, 8)
+"""For each model. More would not finish sooner, and each keeps memory of its own."""
+
 Value = TypeVar("Value")
 
 
@@ -35,6 +40,7 @@ class Replica:
         self.log, self.vault = self.follower.log, self.follower.vault
         self._writer = Writer(context, self.follower, self.schemas)
         self._reader = Reader(context, self.follower, self.schemas)
+        self._decoders = asyncio.Semaphore(DECODING_THREADS)
         self.users = 0
         self.used_at = time.monotonic()
         self.foreign_checkpoint = 0
@@ -46,7 +52,7 @@ class Replica:
         try:
             schema = self.schemas.of(op)
             if not is_slight(request.body) or request.args or request.op == EXPLAIN:
-                await request.decode_alone(schema, self.context.limits)
+                await request.decode_alone(schema, self.context.limits, self._decoders)
                 if request.wants_predictions:
                     await self._check_answer_size(request)
                 queue.check_room()

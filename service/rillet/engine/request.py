@@ -64,11 +64,14 @@ class Request:
         else:
             self.future.set_result(result)
 
-    async def decode_alone(self, schema: Schema, limits: Limits) -> None:
+    async def decode_alone(
+        self, schema: Schema, limits: Limits, threads: asyncio.Semaphore
+    ) -> None:
         assert self.body
         # The first table also has to wait for PyArrow to be imported.
         if len(self.body.data) > INLINE_UP_TO_BYTES or is_table(self.body.content_type):
-            await asyncio.to_thread(self._decode, self.body, schema, limits)
+            async with threads:
+                await asyncio.to_thread(self._decode, self.body, schema, limits)
         else:
             self._decode(self.body, schema, limits)
 
