@@ -23,6 +23,10 @@ def test_a_seed_repeats_exactly(run_seed):
     assert run_seed(7, steps=6) == run_seed(7, steps=6)
 
 
+def test_an_entry_lost_while_it_is_fetched_is_not_damage(run_seed):
+    assert run_seed(593, steps=2)["lose_tail"]
+
+
 def drop_idempotency_keys(monkeypatch):
     append = Log.append
 

@@ -217,7 +217,10 @@ class Follower:
         return True
 
     async def _confirm_trimmed(self, header: Header) -> None:
-        if await self.log.read(self.position) and await self.log.payload(header) is None:
+        """Or lost in a failover, after which the log goes on from here without it."""
+        _, entries = await self.log.read(self.position) or (0, [])
+        is_listed = any(listed.token == header.token for listed, _ in entries)
+        if is_listed and await self.log.payload(header) is None:
             raise Damaged(f"entry {header.seq} of the model's log is missing")
 
     async def _skip(self, header: Header, request: int) -> None:
