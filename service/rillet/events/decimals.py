@@ -5,6 +5,7 @@ A word holds a number's digits as a signed integer, and below them how many foll
 
 import numpy as np
 
+from rillet.events.values import EXACT_POWERS
 from rillet.kernels import F64, I32, tight_kernel
 
 _PLACE_BITS = 4
@@ -13,7 +14,7 @@ _ESCAPE = 2**_PLACE_BITS - 1
 _DIGITS_BELOW = 2.0 ** (31 - _PLACE_BITS)
 _MAX_ESCAPED_SHARE = 1 / 3
 _FRACTION_BITS, _EXPONENTS, _EXPONENT_BIAS = 52, 2048, 1023
-_SCALES = 10.0 ** np.arange(_ESCAPE)
+_SCALES = EXACT_POWERS[:_ESCAPE].copy()
 
 
 def _places_by_exponent() -> I32:

@@ -17,7 +17,7 @@ BLANK, NOT_AVAILABLE, NUMBER, BOOLEAN, MOMENT, OTHER, _LONG_NUMBER = range(7)
 
 _E = ord("e")
 _IS_SPACE = np.array([code < ASCII_SIZE and chr(code).isspace() for code in range(256)])
-_EXACT_POWERS = np.array([float(10**power) for power in range(23)])
+EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _MAX_EXPONENT = 100_000
 
 _KEYWORDS = {
@@ -85,11 +85,11 @@ def _read_number(data: U8, at: int, stop: int) -> tuple[int, float]:
         exponent += direction * written
     if digits == 0 or at < stop:
         return OTHER, np.nan
-    if mantissa == EXACT_INTEGERS or max(abs(exponent), digits) >= len(_EXACT_POWERS):
+    if mantissa == EXACT_INTEGERS or max(abs(exponent), digits) >= len(EXACT_POWERS):
         return _LONG_NUMBER, np.nan
     if exponent < 0:
-        return NUMBER, sign * mantissa / _EXACT_POWERS[-exponent]
-    return NUMBER, sign * mantissa * _EXACT_POWERS[exponent]
+        return NUMBER, sign * mantissa / EXACT_POWERS[-exponent]
+    return NUMBER, sign * mantissa * EXACT_POWERS[exponent]
 
 
 @tight_kernel
