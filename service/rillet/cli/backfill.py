@@ -1,5 +1,6 @@
 """The command that teaches a model large files in parallel."""
 
+import os
 import time
 from contextlib import closing
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from rillet.cli.options import AsJson, Name, Url, connect, option
 from rillet.cli.output import counted, print_lines, say, warn
 from rillet.errors import Invalid, Malformed, RilletError
 from rillet.events.body import ReadOptions
-from rillet.startup import loading_for_good
+from rillet.startup import NUMERIC_ENVIRONMENT, loading_for_good
 
 if TYPE_CHECKING:
     from rillet.backfill.run import Backfill
@@ -69,6 +70,8 @@ def backfill(
     if not (find_spec("distributed") and find_spec("cryptography")):
         raise RilletError("backfill needs Dask, which the extra rillet[backfill] installs")
     started = time.monotonic()
+    # For the merges in this process as well as for local workers.
+    os.environ.update(NUMERIC_ENVIRONMENT)
     if not scheduler:
         from rillet.backfill.parent import start_parent
 
