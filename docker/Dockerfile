@@ -19,13 +19,7 @@ ENTRYPOINT ["python", "-m", "locust"]
 FROM base AS build
 COPY README.md constraints.txt pyproject.toml /src/
 COPY service /src/service
-# Compiled kernels are matched to their sources by modification time, of which a layer keeps only
-# whole seconds.
-RUN python -m venv /opt/rillet \
-    && pip install -c /src/constraints.txt /src \
-    && package=$(echo /opt/rillet/lib/python*/site-packages/rillet) \
-    && find "$package" -name '*.py' -exec touch -d 2020-01-01 {} + \
-    && python -m compileall -q "$package"
+RUN python -m venv /opt/rillet && /opt/rillet/bin/pip install -c /src/constraints.txt /src
 
 
 FROM base AS service

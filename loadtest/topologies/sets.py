@@ -181,9 +181,19 @@ class ClusterSet(ServerSet):
         return [server for server in running if replication(server)["role"] == "master"]
 
     def primary_of(self, key):
-        slot, spans = key_slot(key.encode()), cluster(self.primaries()[0], "SLOTS")
-        [port] = [port for low, high, (_, port, *_), *_ in spans if low <= slot <= high]
-        return next(server for server in self.servers if server.port == port)
+        slot = key_slot(key.encode())
+
+        def owner():
+            """A node that has just rejoined may know of no owner, or still name itself."""
+            ports = {
+                port
+                for server in self.primaries()
+                for low, high, (_, port, *_), *_ in cluster(server, "SLOTS")
+                if low <= slot <= high
+            }
+            return len(ports) == 1 and next(s for s in self.servers if s.port in ports)
+
+        return persist(owner, "agreement on a slot's owner")
 
     def _is_ready(self, server):
         members = cluster(server, "NODES")

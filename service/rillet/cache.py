@@ -6,4 +6,4 @@ from pathlib import Path
 import platformdirs
 
 CACHE = platformdirs.user_cache_path("rillet")
-KERNEL_CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or CACHE / "kernels")
+KERNEL_CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or CACHE / "kernels").absolute()

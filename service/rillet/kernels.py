@@ -3,12 +3,14 @@
 import functools
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
 import xxhash
+from numba.core import caching
 from numpy.typing import NDArray
 
 from rillet.cache import KERNEL_CACHE
@@ -45,9 +47,35 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
+class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """Numba's own refuse a folder that cannot be written, even to read from it."""
+
+    def __init__(self, function: Any, path: str) -> None:
+        super().__init__(function, path)
+        self._cache_path = str(KERNEL_CACHE / _source_digest(function.__module__))
+
+    @classmethod
+    def from_function(cls, function: Any, path: str) -> Self:
+        return cls(function, path)
+
+
+class _CacheFiles(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheFiles
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # On a full or read-only disk the kernel still works.
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def _cached(function: Function, nogil: bool = True, **options: Any) -> Function:
-    numba.config.CACHE_DIR = str(KERNEL_CACHE / _source_digest(function.__module__))
-    return _compile(function, cache=True, nogil=nogil, **options)
+    compiled: Any = _compile(function, nogil=nogil, **options)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def _part(function: Function, **options: Any) -> Function:

@@ -21,7 +21,8 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int = 1
-    data_dir: Path = Path("rillet-data")
+    data_dir: Path | None = Path("rillet-data")
+    """Workers get None where Redis is the user's own."""
     redis_url: str = field(default="", repr=False)
     redis_timeout_s: float = 3.0
     min_replicas: int | None = None

@@ -48,6 +48,15 @@ def test_the_stream_follows_another_server_and_resumes(api, second_api, monitor)
         assert next_event(live.iter_lines())["event_id"] == "missed"
 
 
+def test_a_stream_opens_with_an_id_to_resume_from(api, monitor):
+    with api.stream("GET", f"{monitor}/anomalies", headers=STREAM) as live:
+        opening = next(line[4:] for line in live.iter_lines() if line.startswith("id: "))
+    spike(api, monitor, "missed")
+    resumed = STREAM | {"Last-Event-ID": opening}
+    with api.stream("GET", f"{monitor}/anomalies", headers=resumed) as live:
+        assert next_event(live.iter_lines())["event_id"] == "missed"
+
+
 def test_a_verdict_counts_once(api, monitor):
     spike(api, monitor, "real")
     spike(api, monitor, "false alarm", -5000)

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from loadtest.service import Service
 from loadtest.topologies.sets import HOST, data_server, followers
 from loadtest.topologies.traffic import current, two_services
 from rillet.errors import Unavailable
@@ -106,3 +107,17 @@ def test_a_lost_tail_is_noticed_and_a_demoted_primary_is_not_read_as_current(pai
         assert {field["name"] for field in fields} == {"kept", "later"}
         assert 'rillet_lost_log_tails_total{model="m"} 2.0' in first.get("/metrics").text
         assert all("lost the end of the model's log" in s.log.read_text() for s in services)
+
+
+def test_without_wait_the_start_is_refused_and_a_running_worker_writes_nothing(pair, tmp_path):
+    primary, _ = pair
+    with store_at(primary.url) as store, store_at(primary.url) as later:
+        later.incarnation = store.create().incarnation
+        primary.client.execute_command("ACL SETUSER default -wait")
+        with pytest.raises(Unavailable, match="refuses WAIT"):
+            later.append(1)
+        assert later.head() == 0
+    with pytest.raises(RuntimeError, match="refuses WAIT"):
+        Service(tmp_path, "--redis-url", primary.url).start()
+    with Service(tmp_path, "--redis-url", primary.url, "--min-replicas", 0) as service:
+        assert ok(service.api().get("/readyz"))["redis"]["writable"]

@@ -25,6 +25,17 @@ def test_a_mistake_in_the_url_is_named(servers, right, wrong, cause):
         store.check()
 
 
+def test_the_acl_that_redis_documents_for_sentinel_clients_is_enough(servers):
+    questions = "get-master-addr-by-name", "master", "myid", "replicas", "sentinels", "masters"
+    allowed = ["auth", "client|getname", "client|id", "client|setname", "command", "hello", "ping"]
+    allowed += ["role", *(f"sentinel|{question}" for question in questions)]
+    for sentinel in servers.sentinels:
+        rules = (f"+{command}" for command in allowed)
+        sentinel.execute_command("ACL", "SETUSER", "app", "on", ">word", "-@all", *rules)
+    with store_at(servers.url.replace("=watch", "=word&sentinel_username=app")) as store:
+        assert store.check()["replicas"] == 2
+
+
 def test_a_plain_url_of_a_sentinel_is_refused(servers):
     url = f"redis://:watch@127.0.0.1:{servers.ports[0]}"
     with store_at(url) as store, pytest.raises(Invalid, match=r"redis\+sentinel://"):

@@ -6,7 +6,6 @@ import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -15,7 +14,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from rillet.api.counters import Counters
+from rillet.api.counters import Counters, SharedCounts
 from rillet.api.dashboard import routes as dashboard
 from rillet.api.dispatch import Dispatcher
 from rillet.api.guard import Guard
@@ -72,8 +71,10 @@ def _add_documentation(api: FastAPI) -> None:
         return get_swagger_ui_html(openapi_url="openapi.json", title="Rillet API")
 
 
-def create_app(settings: Settings, counters_dir: Path) -> ASGIApp:
-    connection = Connection(settings.redis_url, settings.redis_timeout_s, settings.min_replicas)
+def create_app(settings: Settings, counts: SharedCounts) -> ASGIApp:
+    connection = Connection(
+        settings.redis_url, settings.redis_timeout_s, settings.min_replicas, settings.data_dir
+    )
     engine = Engine(Context(connection, settings.limits, settings.idempotency_ttl_s))
 
     @asynccontextmanager
@@ -101,5 +102,5 @@ def create_app(settings: Settings, counters_dir: Path) -> ASGIApp:
         api.add_exception_handler(kind, _as_problem)
     names = [getattr(route, "name", "") for router in ROUTERS for route in router.routes]
     names += [route.handler.__name__ for route in HOT_ROUTES.values()]
-    api.state.stopping, api.state.counters = asyncio.Event(), Counters(counters_dir, names)
+    api.state.stopping, api.state.counters = asyncio.Event(), Counters(counts, names)
     return Dispatcher(api, engine, Guard(settings.keys), api.state.counters)

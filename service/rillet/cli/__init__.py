@@ -3,6 +3,8 @@
 Commands import the client and Rich when they run, so that help and completion stay instant.
 """
 
+import os
+
 import typer
 
 from rillet.cli import (
@@ -56,4 +58,7 @@ app.add_typer(forgetting.forget, name="forget")
 
 
 def main() -> None:
+    # Kubernetes sets this in every pod beside a Service named rillet.
+    if os.environ.get("RILLET_PORT", "").startswith("tcp://"):
+        del os.environ["RILLET_PORT"]
     app(prog_name="rillet")

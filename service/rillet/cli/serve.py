@@ -12,6 +12,8 @@ from rillet.errors import Invalid
 from rillet.limits import Limits
 from rillet.settings import Keys, Settings
 
+_FILE = {"exists": True, "resolve_path": True}
+
 
 def _keys(role: str) -> tuple[str, ...]:
     """Only from the environment: other users of the machine can read a command line."""
@@ -38,7 +40,7 @@ def serve(
     port: Annotated[int, option("PORT", "0 picks a free one.", min=0, max=65535)] = Settings.port,
     workers: Annotated[int, option("WORKERS", "Worker processes.", min=1)] = Settings.workers,
     data_dir: Annotated[
-        Path, option("DATA_DIR", "Where the private Redis keeps models.", file_okay=False)
+        Path | None, option("DATA_DIR", "Where the private Redis keeps models.", file_okay=False)
     ] = Settings.data_dir,
     redis_url: Annotated[
         str, option("REDIS_URL", "A Redis of your own, in place of the private one.")
@@ -59,10 +61,10 @@ def serve(
         float, option("IDEMPOTENCY_TTL_S", "How long idempotency keys last.", min=1, max=1e7)
     ] = Settings.idempotency_ttl_s,
     tls_cert: Annotated[
-        Path | None, option("TLS_CERT", "A PEM certificate, to serve HTTPS.", exists=True)
+        Path | None, option("TLS_CERT", "A PEM certificate, to serve HTTPS.", **_FILE)
     ] = None,
     tls_key: Annotated[
-        Path | None, option("TLS_KEY", "The certificate's PEM key.", exists=True)
+        Path | None, option("TLS_KEY", "The certificate's PEM key.", **_FILE)
     ] = None,
     precompile: Annotated[
         bool, option("PRECOMPILE", "Compile all learners at first start, not each at first use.")

@@ -97,8 +97,10 @@ def _send_and_exit(views: list[memoryview], writer: int) -> None:
         # A stop signal to the process group is for the parent, which still needs this state.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         # Otherwise sockets that the parent closes would stay open.
-        os.closerange(0, writer)
-        os.closerange(writer + 1, os.sysconf("SC_OPEN_MAX"))
+        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+            if descriptor != writer:
+                with suppress(OSError):
+                    os.close(descriptor)
         for view in views:
             while view:
                 view = view[os.write(writer, view) :]

@@ -13,6 +13,7 @@ from importlib.metadata import version
 
 import llvmlite.binding
 import msgspec
+import xxhash
 
 from rillet.engine import commands, reports
 from rillet.engine.freeze import Frozen
@@ -34,7 +35,10 @@ RENEW_EVERY_S = LEASE_MS / 1000 / 4
 def build() -> str:
     """Workers that differ in any of this can round differently, and so drift apart."""
     versions = [version(package) for package in ("rillet", "numba", "numpy", "scipy")]
-    return " ".join([*versions, *platform.libc_ver(), llvmlite.binding.get_host_cpu_name()])
+    # Virtual machines with one processor name can be given different instructions.
+    features = xxhash.xxh3_64_hexdigest(llvmlite.binding.get_host_cpu_features().flatten().encode())
+    processor = llvmlite.binding.get_host_cpu_name(), features
+    return " ".join([*versions, *platform.libc_ver(), *processor])
 
 
 async def _keep_lease(vault: Vault, holder: str) -> None:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,13 +20,20 @@ SLOWEST_KINDS = "classifier", "recommender", "anomaly", "clusterer"
 logger = logging.getLogger(__name__)
 
 
-def _marker() -> Path:
+def _marker() -> str:
     """Named for all that makes Numba compile again."""
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    stamps = [(str(path), path.stat().st_mtime_ns) for path in sources]
+    sources = xxhash.xxh3_64()
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+        sources.update(path.read_bytes())
     processor = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features()
-    build = sys.version, version("numba"), processor, stamps
-    return KERNEL_CACHE / f"compiled-{xxhash.xxh3_64_hexdigest(repr(build).encode())}"
+    sources.update(repr((sys.version, version("numba"), processor)).encode())
+    return f"compiled-{sources.hexdigest()}"
+
+
+def _can_hold(folder: Path, marker: str) -> bool:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK) or os.access(folder / marker, os.R_OK)
 
 
 def _compile(kind: str) -> str:
@@ -39,8 +47,15 @@ def _compile(kind: str) -> str:
     return kind
 
 
-def compile_kernels() -> None:
-    marker = _marker()
+def compile_kernels(data_dir: Path | None = None) -> None:
+    """Under a read-only root, the data directory takes the place of the user's cache."""
+    name, folders = _marker(), [KERNEL_CACHE, *([data_dir / "kernels"] if data_dir else [])]
+    folder = next((folder for folder in folders if _can_hold(folder, name)), None)
+    if folder is None:
+        advice = "set NUMBA_CACHE_DIR to a folder that can be written"
+        logger.warning("Each worker will compile each learner at its first use: %s", advice)
+        return
+    os.environ["NUMBA_CACHE_DIR"], marker = str(folder), folder / name
     if marker.exists():
         return
     from rillet.learners.registry import ALGORITHMS

@@ -5,9 +5,9 @@ import multiprocessing
 import os
 import sys
 import threading
-from pathlib import Path
 from typing import Any
 
+from rillet.api.counters import SharedCounts
 from rillet.logs import start_logging
 from rillet.settings import Settings
 from rillet.startup import loading_for_good
@@ -25,14 +25,14 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def worker_app(settings: Settings, counters_dir: Path) -> Any:
+def worker_app(settings: Settings, counts: SharedCounts) -> Any:
     start_logging()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with loading_for_good():
         # Imported here to keep Numba out of the parent.
         from rillet.api.app import create_app
 
-        app = create_app(settings, counters_dir)
+        app = create_app(settings, counts)
     gc.set_threshold(YOUNG_OBJECTS)
     sys.setswitchinterval(GIL_TURN_S)
     return app

@@ -46,18 +46,18 @@ def _install(prefix: Path) -> None:
         await rattler.install(records, target_prefix=target, show_progress=False)
 
     logger.info("Installing Redis %s from conda-forge, once, into %s", PINNED_VERSION, prefix)
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    # Renamed into place, so that an interrupted download is never taken for an installation.
-    with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
-        try:
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        # Renamed into place, so that an interrupted download is never taken for an installation.
+        with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
             asyncio.run(fetch(f"{scratch}/redis"))
             Path(scratch, "redis").rename(prefix)
-        except Exception as error:
-            if not prefix.exists():
-                raise Unavailable(
-                    f"could not install Redis ({error}); put redis-server 7 or later on PATH,"
-                    " or pass --redis-url"
-                ) from error
+    except Exception as error:
+        if not prefix.exists():
+            raise Unavailable(
+                f"could not install Redis ({error}); put redis-server 7 or later on PATH,"
+                " or pass --redis-url"
+            ) from error
 
 
 def _candidates() -> Iterator[str]:

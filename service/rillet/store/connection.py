@@ -5,11 +5,13 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from redis import exceptions
 
 from rillet.errors import Unavailable
+from rillet.store import disk
 from rillet.store.cluster import Cluster
 from rillet.store.node import NODE_FAILURES, Command, Line, Node, Outage, cause_of, raise_refusal
 from rillet.store.replication import Replication
@@ -23,6 +25,7 @@ __all__ = ["Command", "Connection", "Unreachable"]
 SLOWEST_BYTES_PER_S = 10e6
 """Large values get more time, at this rate."""
 RETRY_PAUSE_S = 0.05
+MEASURE_EVERY_S = 0.25
 PATIENCE = 0.5
 """The share of a call's time for waiting on replicas or a moving slot, which is not a stall."""
 TOPOLOGIES: dict[Layout, type[Topology]] = {
@@ -45,9 +48,20 @@ class Unreachable(Unavailable):
 
 
 class Connection:
-    """`min_replicas` must have each commit; None follows what each primary has."""
+    """`min_replicas` must have each commit; None follows what each primary has.
 
-    def __init__(self, url: str, timeout_s: float = 3.0, min_replicas: int | None = None) -> None:
+    `data_dir` holds Redis's files, where it is the service's own.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        timeout_s: float = 3.0,
+        min_replicas: int | None = None,
+        data_dir: Path | None = None,
+    ) -> None:
+        self._data_dir = data_dir
+        self._data_bytes, self._measured_until = 0, 0.0
         parsed = parse_url(url)
         self.topology = TOPOLOGIES[parsed.layout](parsed)
         self.replication = Replication(self.topology, min_replicas)
@@ -69,7 +83,8 @@ class Connection:
             self.stalled = True
             raise Unreachable("Redis did not answer in time") from None
         except (Outage, exceptions.RedisError, OSError) as error:
-            raise _explained(error) from None
+            full = self._data_dir and disk.shortage(self._data_dir, disk.MARGIN_BYTES)
+            raise Unreachable(full.detail) if full else _explained(error) from None
         self.stalled = False
         return reply
 
@@ -140,6 +155,19 @@ class Connection:
         else:
             exchange = partial(_evaluate, send, name, arguments)
         return await self._call(partial(self._on_primary, keys[0], exchange, is_commit=True), size)
+
+    async def require_room(self, size: int, frees_log: bool = False) -> None:
+        """Raises if the private Redis's disk cannot spare so many more bytes."""
+        if self._data_dir is None:
+            return
+        if time.monotonic() >= self._measured_until:
+            [[memory]] = await self.on_every_primary(lambda line: line.send(("INFO", "memory")))
+            self._data_bytes = memory["used_memory_dataset"]
+            self._measured_until = time.monotonic() + MEASURE_EVERY_S
+        reserve = disk.MARGIN_BYTES if frees_log else disk.reserve_for(self._data_bytes + size)
+        if full := disk.shortage(self._data_dir, size + reserve):
+            raise full
+        self._data_bytes += size
 
     async def persistently(self, attempt: Callable[[], Awaitable[Any]]) -> Any:
         """Repeats a call that is safe to repeat, for long enough to outlast a restart."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from redis import exceptions
 
-from rillet.errors import Invalid
+from rillet.errors import Invalid, Unavailable
 from rillet.store.connection import Connection
 from rillet.store.node import Line
 from rillet.store.url import Layout
@@ -20,7 +20,7 @@ class Standing(NamedTuple):
     version: str
     fsync: str
     replicas: int
-    replicas_needed: int
+    writable: bool
 
 
 def _release(version: str) -> tuple[int, ...]:
@@ -42,9 +42,18 @@ def _vet(info: dict[str, Any], layout: Layout) -> None:
         )
 
 
+def _has_room(info: dict[str, Any]) -> bool:
+    used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+    is_full = 0 < info.get("maxmemory", 0) <= used
+    return not is_full and info.get("aof_last_write_status", "ok") == "ok"
+
+
 async def _standing(connection: Connection, line: Line) -> Standing:
     # Managed servers forbid CONFIG, but INFO tells all except the fsync policy.
-    [info] = await line.send(("INFO",))
+    try:
+        [info] = await line.send(("INFO",))
+    except exceptions.NoPermissionError:
+        raise Invalid("Redis's user must be allowed INFO: add +info to its ACL") from None
     _vet(info, connection.topology.url.layout)
     fsync = "unknown" if info.get("aof_enabled", True) else "off"
     if fsync != "off":
@@ -52,19 +61,26 @@ async def _standing(connection: Connection, line: Line) -> Standing:
             [settings] = await line.send(("CONFIG GET", "appendfsync"))
             fsync = settings["appendfsync"]
     await connection.replication.survey(line)
-    needed = connection.replication.needed(line.node)
-    return Standing(str(info["redis_version"]), fsync, line.node.following, needed)
+    await connection.replication.require_wait(line)
+    replicas = line.node.following
+    writable = replicas >= connection.replication.needed(line.node) and _has_room(info)
+    return Standing(str(info["redis_version"]), fsync, replicas, writable)
 
 
 async def check_redis(connection: Connection) -> dict[str, Any]:
     """Refuses a server that could drop models, and says how durable the weakest primary is."""
     primaries: list[Standing] = await connection.on_every_primary(partial(_standing, connection))
     fsync = min((primary.fsync for primary in primaries), key=FSYNC_POLICIES.index)
+    writable = all(primary.writable for primary in primaries)
+    try:
+        await connection.require_room(0)
+    except Unavailable:
+        writable = False
     return {
         "version": min((primary.version for primary in primaries), key=_release),
         "appendfsync": fsync,
         "durable": fsync == "always",
         "primaries": len(primaries),
         "replicas": min(primary.replicas for primary in primaries),
-        "writable": all(primary.replicas >= primary.replicas_needed for primary in primaries),
+        "writable": writable,
     }

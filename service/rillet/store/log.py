@@ -110,14 +110,20 @@ class Log:
         claims: Sequence[Claim],
         key_ttl_s: float,
         holder: str = "",
+        frees_room: bool = False,
     ) -> Receipt:
-        """Appends once however often it is called. `holder`, if given, must hold the lease."""
+        """Appends once however often it is called. `holder`, if given, must hold the lease.
+
+        An entry that `frees_room` is taken even when Redis's memory or disk is full.
+        """
+        if not frees_room:
+            await self._connection.require_room(len(payload))
         token = f"{secrets.token_urlsafe(9)}={xxhash.xxh3_64_hexdigest(payload)}"
         first: Command = ()
-        if len(payload) > INLINE_BYTES:
+        if len(payload) > INLINE_BYTES and not frees_room:
             first = ("HSET", self._keys.log, token, memoryview(payload))
         reply = await self._connection.commit(
-            "append",
+            "append allow-oom" if frees_room else "append",
             self._keys,
             *(incarnation, ticket.name, ticket.slot, ticket.counter),
             *(token, b"" if first else payload, holder, round(key_ttl_s * 1000)),

@@ -63,6 +63,8 @@ class Node:
         """Round trips begun. If it has not moved, a call that failed was never sent."""
         self.is_suspect = False
         """A call failed, so another node may have taken its place."""
+        self.can_wait = False
+        """Whether it is known to take WAIT."""
         self.is_primary = True
         self.was_promoted = False
         self.is_replicated = False

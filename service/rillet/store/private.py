@@ -3,28 +3,28 @@
 import ctypes
 import fcntl
 import logging
-import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
 from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from rillet.errors import Conflict, Unavailable
 from rillet.limits import MIB
+from rillet.store import aof, disk
 from rillet.store.binary import find_server
 from rillet.store.old_files import OldFiles
 
 SOCKET = "redis.sock"
-AOF_FOLDER = "appendonlydir"
 MAX_SOCKET_PATH_BYTES = 100
 REWRITE_EVERY_S = 300.0
 """Trimmed events stay in the append-only file until it is rewritten."""
@@ -36,6 +36,8 @@ CONFIG = {
     "unixsocketperm": "600",
     "appendonly": "yes",
     "appendfsync": "always",
+    # Redis would also cut off all that follows a damaged length.
+    "aof-load-truncated": "no",
     "save": "",
     "maxmemory-policy": "noeviction",
     "auto-aof-rewrite-min-size": "1gb",
@@ -63,29 +65,17 @@ def _die_with_parent() -> None:
         ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGTERM)
 
 
-def _clear_crash_debris(folder: Path) -> None:
-    # An unfinished rewrite holds events, and Redis never comes back for it.
-    for unfinished in folder.glob("temp-rewriteaof-*.aof"):
-        unfinished.unlink()
-    # A power cut can leave zeros for a write that was never acknowledged. Redis drops a command
-    # that is cut short, but refuses to start on these.
-    for path in folder.glob(f"{AOF_FOLDER}/*.incr.aof"):
-        with path.open("r+b") as file:
-            while end := file.seek(0, os.SEEK_END):
-                start = file.seek(max(end - MIB, 0))
-                if (written := start + len(file.read().rstrip(b"\0"))) == end:
-                    break
-                file.truncate(written)
-
-
 class _Supervisor(threading.Thread):
     """Keeps the server running until `stopping` is set."""
 
-    def __init__(self, folder: Path, program: str, url: str) -> None:
+    def __init__(self, folder: Path, program: str, socket_path: str) -> None:
         super().__init__(name="redis-supervisor", daemon=True)
         self.folder, self.program = folder, program
-        self.client = Redis.from_url(url, socket_timeout=5)
-        self.exits = 0
+        self.client = Redis(
+            unix_socket_path=socket_path, socket_timeout=5, retry=Retry(NoBackoff(), 0)
+        )
+        self.failure = ""
+        """Why the server last stopped, or could not be started."""
         self.stopping = threading.Event()
 
     def answers(self) -> bool:
@@ -94,8 +84,8 @@ class _Supervisor(threading.Thread):
         except RedisError:
             return False
 
-    def last_words(self) -> str:
-        return " ".join((self.folder / "redis.log").read_text().splitlines()[-3:])
+    def _last_words(self) -> str:
+        return " ".join((self.folder / "redis.log").read_text(errors="replace").splitlines()[-3:])
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         options = [word for name, value in CONFIG.items() for word in (f"--{name}", value)]
@@ -105,7 +95,9 @@ class _Supervisor(threading.Thread):
                 with suppress(RedisError):
                     self.client.shutdown()
                 time.sleep(POLL_S)
-            _clear_crash_debris(self.folder)
+            aof.drop_unfinished_rewrites(self.folder)
+            aof.check_complete(self.folder)
+            aof.adopt_dump(self.folder)
             with (self.folder / "redis.log").open("w") as output:
                 return subprocess.Popen(
                     [self.program, *options],
@@ -120,57 +112,77 @@ class _Supervisor(threading.Thread):
                     umask=0o077,
                 )
 
-    def _persistence(self) -> Any:
-        return self.client.info("persistence")
-
-    def _rewrite(self) -> None:
-        state = self._persistence()
-        if state["aof_current_size"] > state["aof_base_size"] or not state["aof_rewrites"]:
+    def _rewrite(self, is_due: bool) -> None:
+        """Also ahead of time, once what it would free is much beside the room that is left."""
+        state: Any = self.client.info("persistence", "memory")
+        size, data = state["aof_current_size"], state["used_memory_dataset"]
+        free = disk.free_bytes(self.folder)
+        has_changed = size > state["aof_base_size"] or not state["aof_rewrites"]
+        crowds = size - data > max((free - disk.reserve_for(data)) / 4, data / 8, MIB / 4)
+        if (crowds or (is_due and has_changed)) and free > data and not _is_rewriting(state):
             self.client.bgrewriteaof()
 
     def _await_rewrite(self) -> None:
-        while (state := self._persistence())["aof_rewrite_in_progress"] or state[
-            "aof_rewrite_scheduled"
-        ]:
+        while _is_rewriting(self.client.info("persistence")):
             time.sleep(POLL_S)
 
     def run(self) -> None:
-        with closing(OldFiles(self.folder / AOF_FOLDER)) as old_files:
-            self._supervise(old_files)
-
-    def _supervise(self, old_files: OldFiles) -> None:
-        server = self._spawn()
-        rewrite_at = time.monotonic() + REWRITE_EVERY_S
-        while not self.stopping.wait(RESTART_PAUSE_S):
-            old_files.tend()
-            if server.poll() is not None:
-                self.exits += 1
-                logger.error("Redis exited with %s: %s", server.returncode, self.last_words())
-                if self.stopping.wait(RESTART_PAUSE_S):
-                    return
+        with closing(OldFiles(self.folder / aof.AOF_FOLDER)) as old_files:
+            while not self.stopping.is_set():
                 try:
                     server = self._spawn()
-                except OSError as error:
-                    logger.error("Redis could not be started again: %s", error)
-            elif time.monotonic() >= rewrite_at:
-                with suppress(RedisError, KeyError):
-                    self._rewrite()
+                    self._watch(server, old_files)
+                    # A signal leaves the files to be judged by the next start.
+                    has_failed = server.returncode > 0
+                    if self.stopping.is_set() or (has_failed and aof.cut_torn_write(self.folder)):
+                        continue
+                    self.failure = f"it exited with {server.returncode}: {self._last_words()}"
+                except (OSError, Unavailable) as error:
+                    self.failure = str(error)
+                if full := disk.shortage(self.folder, disk.MARGIN_BYTES):
+                    self.failure = f"{full}; {self.failure}"
+                logger.error("Redis is down: %s", self.failure)
+                self.stopping.wait(RESTART_PAUSE_S)
+
+    def _watch(self, server: subprocess.Popen[bytes], old_files: OldFiles) -> None:
+        """Returns once the server has exited."""
+        rewrite_at = time.monotonic() + REWRITE_EVERY_S
+        while not self.stopping.wait(RESTART_PAUSE_S):
+            if server.poll() is not None:
+                return
+            old_files.tend()
+            with suppress(RedisError, KeyError, OSError):
+                is_due = time.monotonic() >= rewrite_at
+                self._rewrite(is_due)
+                if is_due:
                     rewrite_at = time.monotonic() + REWRITE_EVERY_S
-        with suppress(RedisError, KeyError):
+        with suppress(RedisError, KeyError, OSError):
             self._await_rewrite()
-            self._rewrite()
+            self._rewrite(is_due=True)
             self._await_rewrite()
         server.terminate()
         server.send_signal(signal.SIGCONT)
         server.wait()
 
 
-def _socket_url(folder: Path, stack: ExitStack) -> str:
-    if len(bytes(folder / SOCKET)) > MAX_SOCKET_PATH_BYTES:
-        link = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "data")
-        link.symlink_to(folder)
-        folder = link
-    return f"unix://{quote(str(folder / SOCKET))}"
+def _is_rewriting(state: Any) -> bool:
+    return bool(state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"])
+
+
+def _socket_path(folder: Path, stack: ExitStack) -> str:
+    if len(bytes(folder / SOCKET)) <= MAX_SOCKET_PATH_BYTES:
+        return str(folder / SOCKET)
+    stack.enter_context(chdir(folder))
+    return f"./{SOCKET}"
+
+
+def _check_dump(folder: Path, client: Redis) -> None:
+    if not (folder / aof.DUMP).exists():
+        return
+    ignored = f"{folder / aof.DUMP} is not loaded, since the directory has been used before"
+    if not client.dbsize():
+        raise Unavailable(f"{ignored}; put it in a new data directory, or remove it")
+    logger.warning("%s", ignored)
 
 
 @contextmanager
@@ -182,22 +194,26 @@ def private_redis(data_dir: Path) -> Iterator[str]:
     with ExitStack() as stack:
         if not _try_lock(stack.enter_context((folder / "rillet.lock").open("w"))):
             raise Conflict(f"another Rillet service is using {folder}")
-        record = folder / "written-by"
+        record = folder / aof.WRITER_RECORD
         written_by = record.read_text() if record.exists() else None
         program, banner = find_server(written_by)
-        if banner != written_by:
-            record.write_text(banner)
-        url = _socket_url(folder, stack)
-        supervisor = _Supervisor(folder, program, url)
+        socket_path = _socket_path(folder, stack)
+        supervisor = _Supervisor(folder, program, socket_path)
         supervisor.start()
         stack.callback(supervisor.join)
         stack.callback(supervisor.stopping.set)
         slow_at = time.monotonic() + 2
         while not supervisor.answers():
-            if supervisor.exits or not supervisor.is_alive():
-                raise Unavailable(f"Redis could not start in {folder}: {supervisor.last_words()}")
+            if supervisor.failure or not supervisor.is_alive():
+                raise Unavailable(
+                    f"Redis could not start in {folder}, whose files are left as they are:"
+                    f" {supervisor.failure}"
+                )
             if time.monotonic() > slow_at:
                 logger.info("Redis is loading the models in %s", folder)
                 slow_at += 10
             time.sleep(POLL_S)
-        yield url
+        if banner != written_by:
+            record.write_text(banner)
+        _check_dump(folder, supervisor.client)
+        yield f"unix://{quote(socket_path)}"

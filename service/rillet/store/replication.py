@@ -8,6 +8,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from redis import exceptions
+
+from rillet.errors import Unavailable
 from rillet.store.node import Command, Line, Node, Outage
 from rillet.store.topology import Topology
 
@@ -58,6 +61,7 @@ class Replication:
             await self.survey(line)
         if not self.needed(node):
             return await self.send(line, commands)
+        await self.require_wait(line)
         await self._require_replicas(line)
         *_, reply, confirmed = await line.send_and_observe(*commands, self._wait(node))
         while confirmed < self.needed(node):
@@ -66,6 +70,18 @@ class Replication:
                 raise self._shortage(node, confirmed)
             [confirmed] = await line.send_and_observe(self._wait(node))
         return reply
+
+    async def require_wait(self, line: Line) -> None:
+        """Found out after a write, its lack would leave that write made but not acknowledged."""
+        if self.needed(line.node) and not line.node.can_wait:
+            try:
+                await line.send(("WAIT", 0, 1))
+            except exceptions.ResponseError:
+                raise Unavailable(
+                    "Redis has replicas but refuses WAIT, so no write can be confirmed by them;"
+                    " allow it, or pass --min-replicas 0 and risk the latest writes in a failover"
+                ) from None
+            line.node.can_wait = True
 
     def _wait(self, node: Node) -> Command:
         return "WAIT", self.needed(node), WAIT_STEP_MS

@@ -13,6 +13,7 @@ from rillet.store.node import Line, Node, Outage, cause_of, client_options
 from rillet.store.topology import DISCOVERY_TIMEOUT_S, Roster, SharedLookup, Topology
 from rillet.store.url import Address, RedisUrl
 
+REPLICAS = "SENTINEL REPLICAS"
 SILENT_FOR_S = 10.0
 """So long a Sentinel that did not answer is left out, while the others suffice."""
 
@@ -83,13 +84,18 @@ class Sentinels(Topology):
         """A text says why the Sentinel could not be reached."""
         name = self.url.master
         questions = self._group.sentinels[index].pipeline(transaction=False)
-        questions.sentinel_master(name).sentinel_slaves(name)
+        # redis-py knows only the old name, which the ACL that Redis documents does not grant.
+        questions.set_response_callback(REPLICAS, questions.response_callbacks["SENTINEL SLAVES"])
+        questions.sentinel_master(name).execute_command(REPLICAS, name)
         # Only this reply names a promoted replica before the failover has ended.
         questions.sentinel_get_master_addr_by_name(name)
         try:
             async with asyncio.timeout(DISCOVERY_TIMEOUT_S):
                 state, replicas, (host, port) = await questions.execute()
-        except (exceptions.AuthenticationError, exceptions.NoPermissionError):
+        except exceptions.NoPermissionError:
+            needed = "sentinel|master, sentinel|replicas and sentinel|get-master-addr-by-name"
+            return Unavailable(f"the sentinel_username must be allowed {needed}")
+        except exceptions.AuthenticationError:
             return Unavailable("a Sentinel refused the sentinel_username or sentinel_password")
         except exceptions.ResponseError:
             return Unavailable("an address in the Redis URL is not a Sentinel of the master named")

@@ -70,8 +70,8 @@ def _parse(scheme: str, rest: str) -> RedisUrl:
     sentinel_options = tls | {name: given.get(f"sentinel_{name}") for name in LOGIN_OPTIONS}
     master, database, addresses = "", "", []
     if scheme == "unix":
-        _require(path and not hosts)
-        options["unix_socket_path"] = unquote(f"/{path}")
+        _require(path and hosts in ("", "."))
+        options["unix_socket_path"] = unquote(f"{hosts}/{path}")
     else:
         default_port = SENTINEL_PORT if layout is Layout.SENTINEL else REDIS_PORT
         addresses = [_address(host, default_port) for host in hosts.split(",")]

@@ -146,6 +146,7 @@ class Vault:
 
     async def put_chunks(self, holder: str, chunks: dict[str, bytes]) -> None:
         """An empty `holder` stages chunks for a model that is about to be created."""
+        await self._connection.require_room(sum(map(len, chunks.values())), frees_log=True)
         pairs = (part for pair in chunks.items() for part in pair)
         await self._leased("put_chunks", holder, *pairs)
 

@@ -36,7 +36,8 @@ async def _stream(
     while not stopping.is_set():
         if quiet_s >= HEARTBEAT_S:
             quiet_s = 0
-            yield b": connected\n\n"
+            # With the id, a client that reconnects before its first event misses none.
+            yield b": connected\nid: %d\n\n" % after
         flagged: list[Json] = []
         try:
             with suppress(Unavailable, Overloaded):

@@ -1,0 +1,102 @@
+"""A short cut through uvicorn for small requests to the hot routes.
+
+Its ASGI exchange, with a scope, an event and two writes for each request, costs as much as
+decoding, logging and learning the event. Any request that is out of the ordinary goes that way.
+"""
+
+import asyncio
+
+from starlette.types import Message
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from rillet.api.bodies import SMALL_BYTES
+from rillet.api.dispatch import Dispatcher, HotTarget, hot_target
+from rillet.api.guard import Headers
+
+_UNUSUAL = frozenset({b"expect", b"transfer-encoding"})
+
+
+class _Exchange:
+    """Stands in for uvicorn's cycle, with the attributes that its protocol reads and sets."""
+
+    message_event = asyncio.Event()
+    response_started = response_complete = disconnected = False
+    keep_alive = True
+    body = b""
+    task: asyncio.Task[None]
+
+    def __init__(self, target: HotTarget, path: bytes, query: bytes, headers: Headers) -> None:
+        self.target, self.path, self.query, self.headers = target, path, query, headers
+
+    async def receive(self) -> Message:
+        return {"body": self.body, "more_body": False}
+
+
+class HotProtocol(HttpToolsProtocol):
+    app: Dispatcher
+    _reading: _Exchange | None = None
+
+    def on_message_begin(self) -> None:
+        self.url, self.headers, self.expect_100_continue = b"", [], False
+
+    def _exchange(self) -> _Exchange | None:
+        parser, headers = self.parser, dict(self.headers)
+        path, _, query = self.url.partition(b"?")
+        target = hot_target(parser.get_method().decode(), path)
+        if (
+            target
+            and (self.cycle is None or self.cycle.response_complete)
+            and int(headers.get(b"content-length", 0)) <= SMALL_BYTES
+            and _UNUSUAL.isdisjoint(headers)
+            and parser.should_keep_alive()
+            and parser.get_http_version() == "1.1"
+            and not self.flow.write_paused
+        ):
+            return _Exchange(target, path, query, headers)
+        return None
+
+    def on_headers_complete(self) -> None:
+        self._reading = exchange = self._exchange()
+        if exchange:
+            self.cycle = exchange  # type: ignore[assignment]
+            return
+        url, headers, expects = self.url, self.headers, self.expect_100_continue
+        super().on_message_begin()
+        self.url, self.expect_100_continue = url, expects
+        self.headers += headers
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if self._reading:
+            self._reading.body += body
+        elif self.cycle.body or self.cycle.response_complete:
+            super().on_body(body)
+        else:
+            # With no backlog, the piece need not be copied to a buffer and back.
+            self.cycle.body = body  # type: ignore[assignment]
+            self.cycle.message_event.set()
+
+    def on_message_complete(self) -> None:
+        if exchange := self._reading:
+            exchange.task = self.loop.create_task(self._answer(exchange))
+        else:
+            super().on_message_complete()
+
+    async def _answer(self, exchange: _Exchange) -> None:
+        status, headers, body = await self.app.answer(
+            exchange.target, exchange.path, exchange.query, exchange.headers, exchange.receive
+        )
+        # The task and the exchange hold each other, which would leave them to the collector.
+        del exchange.task
+        exchange.response_complete = True
+        if self.transport.is_closing():
+            return
+        if not exchange.keep_alive:
+            headers.append((b"connection", b"close"))
+        lines = b"".join([b"%s: %s\r\n" % header for header in headers])
+        self.transport.write(
+            b"%s%scontent-length: %d\r\n\r\n%s" % (STATUS_LINE[status], lines, len(body), body)
+        )
+        if not exchange.keep_alive:
+            self.transport.close()
+        self.on_response_complete()
