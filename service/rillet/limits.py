@@ -9,6 +9,8 @@ MIB = 1 << 20
 class Limits:
     max_body_bytes: int = 64 * MIB
     """Size of a request body, before and after decompression."""
+    max_event_bytes: int = 8 * MIB
+    """Size of one event, which has to be decoded whole."""
     max_rows: int = 1_000_000
     """Events in one request."""
     max_fields: int = 20_000

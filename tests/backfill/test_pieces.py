@@ -15,6 +15,7 @@ from rillet.errors import Invalid
 from rillet.events.body import ReadOptions
 from rillet.events.files import Chunk
 from rillet.events.formats import ARROW
+from rillet.events.schema import Schema
 
 PIECE_BYTES = 2000
 
@@ -28,7 +29,7 @@ def workers(cluster):
 def source_of(tmp_path, content):
     path = tmp_path / "events"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Source(path, path.stat().st_size, ReadOptions(), frozenset())
+    return Source(path, path.stat().st_size, ReadOptions(), Schema())
 
 
 def events_of(chunks):

@@ -6,14 +6,13 @@ import pytest
 
 from rillet import Client
 from rillet.client import files
-from rillet.client.files import File, verbatim_fields
+from rillet.client.files import File
 from rillet.client.fingerprint import Fingerprint
 from rillet.client.session import Unconfirmed
 from rillet.client.upload import FileChanged, Tally, send_file
 from rillet.errors import Conflict, Invalid
-from rillet.events import dialect
 from rillet.events.body import ReadOptions
-from rillet.learners.registry import ALGORITHMS, learner_for, parse_spec
+from rillet.events.schema import Schema
 from tests.client.helpers import Flaky, events, outcome
 
 
@@ -128,7 +127,7 @@ def test_a_fingerprint_follows_the_values_and_not_the_cuts():
     ]
 
     def mark(rows, step):
-        table, fingerprint = pa.Table.from_pylist(rows), Fingerprint(())
+        table, fingerprint = pa.Table.from_pylist(rows), Fingerprint(Schema())
         for start in range(0, len(table), step):
             fingerprint.add(table[start : start + step])
         return fingerprint.mark()
@@ -136,16 +135,3 @@ def test_a_fingerprint_follows_the_values_and_not_the_cuts():
     assert mark(rows, 1) == mark(rows, 4) == mark(rows, 9)
     changes = {}, {"n": 0}, {"s": "1.6"}, {"s": "b"}, {"v": [1.0, 2.0]}, {"o": {"b": False}}
     assert len({mark([*rows[:8], rows[8] | change], 4) for change in changes}) == len(changes)
-
-
-@pytest.mark.parametrize("kind", ALGORITHMS)
-def test_verbatim_fields_are_those_of_the_service(kind):
-    fields = {"ignore": ["a"], "features": {"b": "category", "c": "number"}}
-    for algorithm in ALGORITHMS[kind]:
-        named = {"kind": kind, "algorithm": algorithm}
-        for example in learner_for(named).examples:
-            spec = parse_spec(named | example | fields)
-            learn, predict = map(spec.event_schema, ("learn", "predict"))
-            roles_of_predict = {name for role in predict.roles for name in role.fields}
-            differing = verbatim_fields(spec.as_json()) ^ dialect.verbatim_fields(learn)
-            assert differing <= roles_of_predict - {f for role in learn.roles for f in role.fields}

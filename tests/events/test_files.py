@@ -15,7 +15,6 @@ from rillet.errors import Invalid, Malformed, RilletError
 from rillet.events import files
 from rillet.events.body import Body, ReadOptions
 from rillet.events.decode import decode
-from rillet.events.dialect import verbatim_fields
 from rillet.events.files import read_file
 from rillet.events.formats import CSV, TSV
 from rillet.events.schema import Schema
@@ -77,7 +76,7 @@ VARIANTS = {
 
 
 def chunks_of(path, rows_per_chunk=10_000, **options):
-    return read_file(path, ReadOptions(**options), verbatim_fields(LABELLED), rows_per_chunk)
+    return read_file(path, ReadOptions(**options), LABELLED, rows_per_chunk)
 
 
 def read_path(path, **options):

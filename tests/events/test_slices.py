@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rillet.errors import Malformed, TooLarge
-from rillet.events import documents
+from rillet.events import decode, documents, json_slices
 from rillet.limits import Limits
 from tests.events.reading import as_json, as_lines, as_text, read, refusal
 
@@ -20,8 +20,8 @@ EVENTS = [
 def sliced(monkeypatch):
     def start(slice_bytes=100):
         monkeypatch.setattr(documents, "_LARGE_BODY_BYTES", 0)
-        monkeypatch.setattr(documents, "_SLICE_BYTES", slice_bytes)
-        monkeypatch.setattr(documents, "_SLICE_LINES", 7)
+        for module in decode, json_slices:
+            monkeypatch.setattr(module, "SLICE_BYTES", slice_bytes)
 
     return start
 
@@ -40,6 +40,8 @@ def test_cuts_fall_only_between_events(sliced, slice_bytes):
     [
         lambda text: text[:-1],
         lambda text: text + text,
+        lambda text: text[:-1] + " " * 200 + ",]",
+        lambda text: text.replace(', {"a": 150', "," + " " * 200 + ',{"a": 150'),
         lambda text: text[1:-1],
         lambda text: text.replace('"a": 150', '"a" 150'),
         lambda text: text.replace(', {"a": 150', '],[{"a": 150'),

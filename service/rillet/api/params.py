@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rillet.errors import Invalid
-from rillet.events.body import ReadOptions
+from rillet.events.body import ReadOptions, split_columns
 
 Params = TypeVar("Params", bound=BaseModel)
 MAX_QUERY_PAIRS = 10_000
@@ -19,7 +19,14 @@ class ReadParams(BaseModel):
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="`skip` takes the good rows and lists the others."
     )
-    delimiter: str | None = Field(None, max_length=8, description="A CSV body's separator.")
+    delimiter: str | None = Field(
+        None,
+        max_length=16,
+        description="A CSV body's separator: a character, `tab`, `whitespace` or `::`.",
+    )
+    columns: str | None = Field(
+        None, description="Names the fields of a CSV body that has no header, as in `a,b,c`."
+    )
     decimal: Literal[".", ","] | None = Field(None, description="A CSV body's decimal mark.")
     date_format: str | None = Field(
         None, max_length=64, description="A CSV body's dates, such as `%d/%m/%Y`."
@@ -27,7 +34,8 @@ class ReadParams(BaseModel):
 
     @cached_property
     def options(self) -> ReadOptions:
-        return ReadOptions(self.on_error == "skip", self.delimiter, self.decimal, self.date_format)
+        dialect = self.delimiter, self.decimal, self.date_format, split_columns(self.columns)
+        return ReadOptions(self.on_error == "skip", *dialect)
 
 
 class LearnParams(ReadParams):

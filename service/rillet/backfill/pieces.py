@@ -4,7 +4,7 @@ import codecs
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from rillet.events.dialect import Dialect
 from rillet.events.files import Chunk, Rows, chunked, read_file
 from rillet.events.formats import JSON_LINES
 from rillet.events.headers import HEAD_BYTES, Header, find_header
+from rillet.events.schema import Schema
 
 _PARQUET = b"PAR1"
 
@@ -27,10 +28,10 @@ class Source(NamedTuple):
     size: int
     """What is added to the file after this is left for another run."""
     options: ReadOptions
-    verbatim: frozenset[str]
+    schema: Schema
 
     def chunks(self) -> Iterator[Chunk]:
-        return read_file(self.path, self.options, self.verbatim, ROWS_PER_REQUEST)
+        return read_file(self.path, self.options, self.schema, ROWS_PER_REQUEST)
 
     def blocks(self, start: int, stop: int, length: int = HEAD_BYTES) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -46,11 +47,11 @@ class Place:
     rows: int = 0
     dialect: Dialect | None = None
 
-    def settled(self) -> tuple[str | None, str | None]:
-        """The decimal mark and the order of dates, as far as the file has shown them."""
+    def settled(self) -> object:
+        """The decimal mark, the order of dates and the form of ids, as far as they have shown."""
         if self.dialect is None:
-            return None, None
-        return self.dialect.mark.answer, self.dialect.order.answer
+            return None, None, {}
+        return self.dialect.mark.answer, self.dialect.order.answer, self.dialect.ids.are_whole
 
 
 @dataclass(frozen=True)
@@ -110,17 +111,14 @@ class _Delimited(Piece):
 
     def chunks(self, place: Place) -> Iterator[Chunk]:
         source, delimiter = self.source, self.header.delimiter
-        splitter = Splitter(self.header, source.options, source.verbatim)
+        splitter = Splitter(self.header, source.options, source.schema)
         splitter.sorter.starts_with_units &= self.is_first
-        dialect = copy.deepcopy(place.dialect) or Dialect(
-            source.options, source.verbatim, delimiter
-        )
+        dialect = copy.deepcopy(place.dialect) or Dialect(source.options, source.schema, delimiter)
         place.dialect, dialect.rows, splitter.sorter.rows = dialect, place.rows, place.rows
         own = [*whole_rows(source.blocks(self.start, self.stop), delimiter)]
         # The dialect reads on into these only for as long as a value of this piece is in doubt.
         later = whole_rows(source.blocks(self.stop, source.size), delimiter)
-        parts = pairwise(chain(own, later, [b""]))
-        tables = dialect.standardise(splitter.split(part, not after) for part, after in parts)
+        tables = dialect.standardise(splitter.tables(chain(own, later)))
         return self._chunked(islice(tables, len(own)), place)
 
 
@@ -175,7 +173,7 @@ def split(source: Source, first: Chunk, piece_bytes: int) -> Iterator[Piece] | N
         lengths = _line_lengths(source.blocks(start, source.size, block_bytes))
         spans = _spans(start, lengths, piece_bytes)
         return (_Lines(source, at, stop, stop / source.size) for at, stop in spans)
-    header = find_header(text, source.options.delimiter)
+    header = find_header(text, source.options.delimiter, source.options.columns)
     start += header.end
     rows = whole_rows(source.blocks(start, source.size, block_bytes), header.delimiter)
     return (

@@ -49,7 +49,7 @@ class Planner:
         if any(other.result() == digest.result() for other in as_large):
             return None
         as_large.append(digest)
-        names = upload_names(first, source.verbatim)
+        names = upload_names(first, source.schema)
         # `split` needs no more than the first line, and a backfill can have many files.
         first = first._replace(data=first.data.partition(b"\n")[0])
         marks = []

@@ -10,12 +10,13 @@ from rillet.backfill.pieces import Piece, Source
 from rillet.backfill.plan import Job, Planner
 from rillet.backfill.workers import Done, Workers, naming
 from rillet.client.clients import Client
-from rillet.client.files import File, verbatim_fields
+from rillet.client.files import File
 from rillet.client.upload import Tally, send_file
 from rillet.engine.uploads import MAX_UPLOADS
 from rillet.errors import Invalid
 from rillet.events.body import ReadOptions
 from rillet.events.files import Chunk
+from rillet.events.schema import Schema
 from rillet.learners.merging.estimators import check_mergeable
 from rillet.learners.merging.fork import Unmergeable
 from rillet.learners.registry import parse_spec
@@ -33,9 +34,9 @@ class _ParallelFile(File):
     pieces: Callable[[], Iterator[Piece] | None]
     workers: Workers
 
-    def chunks(self, verbatim: frozenset[str]) -> Iterator[Chunk]:
+    def chunks(self, schema: Schema) -> Iterator[Chunk]:
         if (pieces := self.pieces()) is None:
-            yield from super().chunks(verbatim)
+            yield from super().chunks(schema)
             return
         for done in self.workers.in_order(pieces, lambda: list):
             first_row = done.first_row
@@ -63,7 +64,7 @@ class Backfill:
             raise Invalid(f"a model keeps track of {MAX_UPLOADS} files; join these into fewer")
         spec = self.client.model(self.name)["spec"]
         with closing(Planner(self.client, self.name, again)) as planner:
-            self._learn([*self._plan(planner, paths, options, verbatim_fields(spec))], spec)
+            self._learn([*self._plan(planner, paths, options, self.client.schema(self.name))], spec)
 
     def _learn(self, jobs: list[Job], spec: dict[str, object]) -> None:
         self._total_bytes = sum(job.source.size for job in jobs)
@@ -86,14 +87,14 @@ class Backfill:
         planner: Planner,
         paths: Sequence[Path],
         options: ReadOptions,
-        verbatim: frozenset[str],
+        schema: Schema,
     ) -> Iterator[Job]:
         for path in paths:
             size = path.stat().st_size
             if not path.is_file():
                 raise Invalid(f"{path} is not a regular file; `rillet send` reads pipes")
             with naming(path):
-                job = planner.job(Source(path.absolute(), size, options, verbatim))
+                job = planner.job(Source(path.absolute(), size, options, schema))
             if job:
                 yield job
             else:

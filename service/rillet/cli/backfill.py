@@ -15,7 +15,7 @@ from rillet.cli.failures import terminating_gently
 from rillet.cli.options import AsJson, Name, Url, connect, option
 from rillet.cli.output import counted, print_lines, say, warn
 from rillet.errors import Invalid, Malformed, RilletError
-from rillet.events.body import ReadOptions
+from rillet.events.body import ReadOptions, split_columns
 from rillet.startup import NUMERIC_ENVIRONMENT, loading_for_good
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def backfill(
     ] = False,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
+    columns: reading.Columns = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
     url: Url = None,
@@ -80,7 +81,9 @@ def backfill(
         from rillet.backfill.run import Backfill
         from rillet.backfill.workers import Workers
 
-    options = ReadOptions(on_error is reading.ErrorRule.SKIP, delimiter, decimal, date_format)
+    options = ReadOptions(
+        on_error is reading.ErrorRule.SKIP, delimiter, decimal, date_format, split_columns(columns)
+    )
     with (
         terminating_gently(),
         connect(url) as client,

@@ -65,6 +65,7 @@ def evaluate(
     settings: Settings = None,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
+    columns: reading.Columns = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
     url: Url = None,
@@ -81,7 +82,9 @@ def evaluate(
     results: list[dict[str, Any]] = []
     with terminating_gently(), ExitStack() as stack:
         client = stack.enter_context(connect(url))
-        file = reading.open_file(_spooled(stack, path), on_error, delimiter, decimal, date_format)
+        file = reading.open_file(
+            _spooled(stack, path), on_error, delimiter, decimal, date_format, columns
+        )
         client.ready()
         for name, spec in zip(names, parsed, strict=True):
             stack.callback(_discard, client, name)

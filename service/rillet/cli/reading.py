@@ -10,7 +10,7 @@ import typer
 
 from rillet.cli.options import option
 from rillet.cli.output import printable, warn
-from rillet.events.body import ReadOptions
+from rillet.events.body import ReadOptions, split_columns
 
 if TYPE_CHECKING:
     from rillet.client.files import File
@@ -32,7 +32,12 @@ FileName = Annotated[
     ),
 ]
 OnError = Annotated[ErrorRule, option("ON_ERROR", "Stop at a bad row, or leave it out.")]
-Delimiter = Annotated[str | None, option("DELIMITER", "The separator of a CSV file.")]
+Delimiter = Annotated[
+    str | None, option("DELIMITER", "A CSV file's separator: a character, tab, whitespace or ::")
+]
+Columns = Annotated[
+    str | None, option("COLUMNS", "Names the fields of a table with no header: a,b,c.")
+]
 Decimal = Annotated[str | None, option("DECIMAL", "The decimal mark: . or ,")]
 DateFormat = Annotated[str | None, option("DATE_FORMAT", "How dates are written, as in %d/%m/%Y.")]
 RowsPerRequest = Annotated[
@@ -47,11 +52,14 @@ def open_file(
     delimiter: str | None,
     decimal: str | None,
     date_format: str | None,
+    columns: str | None,
     rows_per_request: int | None = None,
 ) -> "File":
     from rillet.client.files import File
 
-    options = ReadOptions(on_error is ErrorRule.SKIP, delimiter, decimal, date_format)
+    options = ReadOptions(
+        on_error is ErrorRule.SKIP, delimiter, decimal, date_format, split_columns(columns)
+    )
     return File(path, options, rows_per_request)
 
 

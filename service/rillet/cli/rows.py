@@ -26,6 +26,7 @@ def predict(
     ] = False,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
+    columns: reading.Columns = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
     rows_per_request: reading.RowsPerRequest = None,
@@ -42,7 +43,9 @@ def predict(
         reading.warn_of_skips(skipped, len(skipped))
         print_lines(reply["predictions"])
 
-    file = reading.open_file(path, on_error, delimiter, decimal, date_format, rows_per_request)
+    file = reading.open_file(
+        path, on_error, delimiter, decimal, date_format, columns, rows_per_request
+    )
     params = {"explain": explain, "reconstruct": reconstruct, "remember": remember}
     with connect(url) as client:
         post_file(client, name, "predict", file, params, print_answers)
@@ -74,13 +77,14 @@ def label(
     path: reading.FileName,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
+    columns: reading.Columns = None,
     decimal: reading.Decimal = None,
     rows_per_request: reading.RowsPerRequest = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Send late labels, or verdicts on anomalies."""
-    file = reading.open_file(path, on_error, delimiter, decimal, None, rows_per_request)
+    file = reading.open_file(path, on_error, delimiter, decimal, None, columns, rows_per_request)
     total = _write(url, name, "labels", file)
     learned, unknown = total.get("learned", 0), len(total.get("unknown", ()))
     report(
@@ -93,6 +97,7 @@ def items(
     path: reading.FileName,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
+    columns: reading.Columns = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
     rows_per_request: reading.RowsPerRequest = None,
@@ -100,6 +105,8 @@ def items(
     as_json: AsJson = False,
 ) -> None:
     """Add to or change a recommender's catalogue."""
-    file = reading.open_file(path, on_error, delimiter, decimal, date_format, rows_per_request)
+    file = reading.open_file(
+        path, on_error, delimiter, decimal, date_format, columns, rows_per_request
+    )
     total = _write(url, name, "items", file)
     report(total, as_json, f"Added or changed {counted(total.get('upserted', 0), 'item')}.")

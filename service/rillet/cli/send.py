@@ -55,6 +55,7 @@ def send(
     skip_rows: Annotated[int, option("SKIP_ROWS", "Leave out the first rows.", min=0)] = 0,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
+    columns: reading.Columns = None,
     decimal: reading.Decimal = None,
     date_format: reading.DateFormat = None,
     rows_per_request: reading.RowsPerRequest = None,
@@ -70,7 +71,9 @@ def send(
     """
     from rillet.client.upload import Tally, send_file
 
-    file = reading.open_file(path, on_error, delimiter, decimal, date_format, rows_per_request)
+    file = reading.open_file(
+        path, on_error, delimiter, decimal, date_format, columns, rows_per_request
+    )
     tally, started = Tally(), time.monotonic()
     with connect(url, retry_s=retry_s) as client:
         try:

@@ -19,28 +19,12 @@ from rillet.events.arrow_stream import write_arrow_stream
 from rillet.events.body import ReadOptions
 from rillet.events.files import Chunk, read_file
 from rillet.events.formats import ARROW
+from rillet.events.schema import Schema
 from rillet.limits import MIB
 
 _REQUEST_S = 0.5
 """About how long a request should take, unless it has enough rows or bytes before that."""
 _ENOUGH_ROWS, _ENOUGH_BYTES = 100_000, 12 * MIB
-_NUMBER_FIELDS = frozenset({"weight_field", "time_field", "value_field", "rating_field"})
-_CATALOGUE_TEXTS = frozenset({"item", "categories"})
-
-
-def verbatim_fields(spec: Json, route: Route = "events") -> frozenset[str]:
-    """The fields whose text the reader must not rewrite as numbers or dates."""
-    if route == "items":
-        return _CATALOGUE_TEXTS
-    names = {*spec["ignore"]}
-    names |= {name for name, kind in spec["features"].items() if kind in ("category", "text")}
-    for step in spec, *spec.get("steps", ()):
-        for key, value in step.items():
-            is_id = key.endswith("_field") and key not in _NUMBER_FIELDS
-            is_label = key == "target" and (step["kind"] == "classifier" or route == "predict")
-            if value and (is_id or is_label):
-                names.update([value] if isinstance(value, str) else value)
-    return frozenset(names)
 
 
 @dataclass(frozen=True)
@@ -51,10 +35,8 @@ class File:
     rows_per_request: int | None = None
     """By default it follows how fast the model learns."""
 
-    def chunks(self, verbatim: frozenset[str]) -> Iterator[Chunk]:
-        return read_file(
-            self.path, self.options, verbatim, self.rows_per_request or ROWS_PER_REQUEST
-        )
+    def chunks(self, schema: Schema) -> Iterator[Chunk]:
+        return read_file(self.path, self.options, schema, self.rows_per_request or ROWS_PER_REQUEST)
 
     def can_be_reread(self) -> bool:
         return self.path != "-" and Path(self.path).is_file()
@@ -81,8 +63,11 @@ def rows_of(chunk: Chunk) -> Any:
     return chunk.data.split(b"\n")
 
 
-def _layout(chunk: Chunk) -> pa.Schema | None:
-    return pa.ipc.open_stream(chunk.data).schema if chunk.content_type == ARROW else None
+def _layout(chunk: Chunk) -> pa.Buffer | None:
+    """Unlike the schema itself, this also compares the columns' metadata."""
+    return (
+        pa.ipc.open_stream(chunk.data).schema.serialize() if chunk.content_type == ARROW else None
+    )
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:
@@ -145,5 +130,5 @@ def post_file(
     on_reply: Callable[[Chunk, Json], object],
 ) -> None:
     poster = Poster(client, name, route, file)
-    chunks = poster.gathered(file.chunks(verbatim_fields(client.model(name)["spec"], route)))
+    chunks = poster.gathered(file.chunks(client.schema(name, route)))
     in_turn(chunks, lambda chunk: on_reply(chunk, poster.post(chunk, params)))

@@ -1,7 +1,6 @@
 """A digest of a file's rows so far, whichever way the reader cut and typed them."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from rillet.events.rows import PROBLEM_COLUMN
-from rillet.events.schema import normal_text
+from rillet.events.schema import Schema, normal_text, verbatim_fields
 
 _NUMBER = r"^ *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *$"
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -42,9 +41,9 @@ class _Column:
 
 
 class Fingerprint:
-    def __init__(self, verbatim: Collection[str]) -> None:
+    def __init__(self, schema: Schema) -> None:
         self.rows = 0
-        self._verbatim = verbatim
+        self._verbatim = verbatim_fields(schema)
         self._lines = xxhash.xxh3_128()
         self._columns: defaultdict[str, _Column] = defaultdict(_Column)
 

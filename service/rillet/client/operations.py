@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex, TypedDict, Unpack
 from uuid import UUID
 
+import msgspec
+
 from rillet.client.replies import (
     Anomaly,
     Challenger,
@@ -14,10 +16,11 @@ from rillet.client.replies import (
     Snapshot,
     Upload,
 )
-from rillet.client.rows import RowOperations, model_path, new_key
+from rillet.client.rows import Route, RowOperations, model_path, new_key
 from rillet.client.session import content_of
 from rillet.client.steps import Operation, Steps
 from rillet.client.values import to_json
+from rillet.events.schema import Schema
 
 Id = str | SupportsIndex | UUID
 Ids = Id | Iterable[Id]
@@ -90,6 +93,12 @@ class Operations(RowOperations):
     def summary(self, name: str) -> Steps[Json]:
         """How each field was read, and what the model has learned."""
         return self._get(model_path(name, "summary"))
+
+    @Operation
+    def schema(self, name: str, route: Route = "events") -> Steps[Schema]:
+        """How a route reads the fields of an event."""
+        described = yield from self._get(model_path(name, "schema"), route=route)
+        return msgspec.convert(described, Schema)
 
     @Operation
     def upload(self, name: str, upload: str) -> Steps[Upload]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from rillet.client.values import as_text, plain
 from rillet.errors import Invalid
+from rillet.events.arrow_stream import without_views
 
 
 def read_tables(source: Any) -> Iterator[pa.Table | list[Any]]:
@@ -16,20 +17,12 @@ def read_tables(source: Any) -> Iterator[pa.Table | list[Any]]:
     if pandas and isinstance(source, pandas.DataFrame):
         yield _from_pandas(source, pandas)
     elif isinstance(source, pa.Table):
-        yield _without_views(source)
+        yield without_views(source)
     elif hasattr(source, "to_arrow"):
-        yield _without_views(pa.table(source.to_arrow()))
+        yield without_views(pa.table(source.to_arrow()))
     else:
         for batch in pa.RecordBatchReader.from_stream(source):
-            yield _without_views(pa.table(batch))
-
-
-def _without_views(table: pa.Table) -> pa.Table:
-    """A slice of string views would carry the text of the whole column."""
-    for at, kind in enumerate(table.schema.types):
-        if kind == pa.string_view():
-            table = table.set_column(at, table.field(at).name, table[at].cast(pa.large_string()))
-    return table
+            yield without_views(pa.table(batch))
 
 
 def _from_pandas(frame: Any, pandas: Any) -> pa.Table | list[Any]:

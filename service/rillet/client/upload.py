@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rillet.client.clients import Client
-from rillet.client.files import File, Poster, in_turn, rows_of, verbatim_fields
+from rillet.client.files import File, Poster, in_turn, rows_of
 from rillet.client.fingerprint import Fingerprint, rows_of_mark
 from rillet.client.merged import Merged, digest_of
 from rillet.client.replies import Skipped, Upload
 from rillet.errors import Conflict
 from rillet.events.files import Chunk, encode_rows
+from rillet.events.schema import Schema
 
 LISTED_SKIPS = 100
 
@@ -48,9 +49,9 @@ class FileChanged(Conflict):
         )
 
 
-def upload_names(first: Chunk | None, verbatim: frozenset[str]) -> Iterator[str]:
+def upload_names(first: Chunk | None, schema: Schema) -> Iterator[str]:
     """For each time that a file which starts with this chunk is sent."""
-    head = Fingerprint(verbatim)
+    head = Fingerprint(schema)
     if first:
         head.add(rows_of(first)[:1])
     return (f"{head.mark()}:{number}" for number in count())
@@ -59,13 +60,13 @@ def upload_names(first: Chunk | None, verbatim: frozenset[str]) -> Iterator[str]
 class _Reading:
     """One pass over the file, with the digest of the rows that it has passed."""
 
-    def __init__(self, file: File, verbatim: frozenset[str]) -> None:
-        self.fingerprint = Fingerprint(verbatim)
+    def __init__(self, file: File, schema: Schema) -> None:
+        self.fingerprint = Fingerprint(schema)
         self._file = file
-        self._chunks = file.chunks(verbatim)
+        self._chunks = file.chunks(schema)
         if first := next(self._chunks, None):
             self._chunks = chain([first], self._chunks)
-        self.upload_names = upload_names(first, verbatim)
+        self.upload_names = upload_names(first, schema)
 
     def skip_to(self, row: int) -> None:
         while (wanted := row - self.fingerprint.rows) > 0 and (chunk := next(self._chunks, None)):
@@ -103,8 +104,8 @@ class _Start(NamedTuple):
 
 
 def _find_start(client: Client, name: str, file: File, again: bool, skip_rows: int) -> _Start:
-    verbatim = verbatim_fields(client.model(name)["spec"])
-    reading = _Reading(file, verbatim)
+    schema = client.schema(name)
+    reading = _Reading(file, schema)
     earlier: dict[str, Upload] = {}
     for unused in reading.upload_names:
         if not (cursor := client.upload(name, unused))["rows"]:
@@ -117,7 +118,7 @@ def _find_start(client: Client, name: str, file: File, again: bool, skip_rows: i
             return _Start(reading, upload, cursor["rows"])
         if not file.can_be_reread():
             break
-        reading = _Reading(file, verbatim)
+        reading = _Reading(file, schema)
     if skip_rows:
         return _Start(reading, unused, 0)
     raise FileChanged([*earlier.values()][-1]["mark"])

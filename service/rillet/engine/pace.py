@@ -21,7 +21,7 @@ def workload(batch: Batch | None) -> int:
     """Rows, with wide ones counted as several."""
     if batch is None:
         return 0
-    return batch.size + (len(batch.numbers.values) + len(batch.tokens.values)) // VALUES_PER_ROW
+    return batch.size + batch.values // VALUES_PER_ROW
 
 
 class Pace:

@@ -18,6 +18,28 @@ _VIEW_INTEGERS = 4
 """A string view is this many int32s, of which the first is its length."""
 
 
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _plain_type(kind.value_type))
+    if isinstance(kind, pa.MapType):
+        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return pa.large_list(_plain_type(kind.value_type))
+    return kind
+
+
+def without_views(table: pa.Table) -> pa.Table:
+    """A slice of string views, which Polars writes, would carry the text of the whole column."""
+    for at, kind in enumerate(table.schema.types):
+        if "_view" in str(kind):
+            table = table.set_column(at, table.field(at).name, table[at].cast(_plain_type(kind)))
+    return table
+
+
 def write_arrow_stream(table: pa.Table) -> bytes:
     sink = io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -63,6 +63,11 @@ class Batch:
     late: bool = False
     """The targets arrived after later events had been predicted."""
 
+    @property
+    def values(self) -> int:
+        """How many numbers, categories and words it holds."""
+        return len(self.numbers.values) + len(self.tokens.values)
+
     def weights(self) -> F64:
         given = self.amounts.get("weight")
         return np.ones(self.size) if given is None else np.where(np.isnan(given), 1.0, given)

@@ -10,6 +10,8 @@ class ReadOptions(NamedTuple):
     delimiter: str | None = None
     decimal: str | None = None
     date_format: str | None = None
+    columns: tuple[str, ...] = ()
+    """The names of the fields, for a table that has no header."""
 
 
 class Body(NamedTuple):
@@ -27,3 +29,7 @@ class Reading(NamedTuple):
     """The body was one JSON object, not a collection."""
     skipped: tuple[Invalid, ...] = ()
     """One error for each row left out, in row order."""
+
+
+def split_columns(listed: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in listed.split(",")) if listed else ()

@@ -43,3 +43,7 @@ def field_name(parent: str | None, key: str, max_name_bytes: int) -> str:
 def shown(text: str) -> str:
     """A user's text as error messages quote it."""
     return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
+
+
+def too_large_event(limits: Limits) -> TooLarge:
+    return TooLarge(f"one event holds at most {limits.max_event_bytes:,} bytes")

@@ -1,25 +1,34 @@
 """Request bodies in, one Batch out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rillet.errors import Invalid, RilletError, TooLarge
+from rillet.errors import Invalid, Malformed, RilletError, TooLarge
 from rillet.events.assemble import Rejection, assemble
 from rillet.events.batch import Batch
 from rillet.events.body import Body, Reading, ReadOptions
-from rillet.events.bounds import too_many_bytes
+from rillet.events.bounds import (
+    check_rows,
+    too_large_event,
+    too_many_bytes,
+    too_many_fields,
+    too_many_values,
+)
 from rillet.events.cells import Grid
 from rillet.events.documents import Document, read_json, read_json_lines
 from rillet.events.flatten import flatten
 from rillet.events.formats import CSV, JSON, JSON_LINES, format_of
-from rillet.events.schema import Role, Schema
+from rillet.events.json_slices import SLICE_BYTES, array_slices, line_slices
+from rillet.events.schema import Role, Schema, source_field
 from rillet.limits import Limits
 
 Outcome = Reading | RilletError
 _Decoded = tuple[Batch, list[Outcome]]
 
 _ONE_OBJECT = Reading(1, single=True)
+_TEXT_EXPANSION = 4
+"""A dictionary's text may come to this many times the largest body."""
 
 
 def decode(bodies: Sequence[Body], schema: Schema, limits: Limits) -> _Decoded:
@@ -38,11 +47,10 @@ def decode(bodies: Sequence[Body], schema: Schema, limits: Limits) -> _Decoded:
 
     for body in bodies:
         try:
-            read = _read(body, schema, limits)
-            if isinstance(read, Document):
-                waiting.append((body, read))
+            if document := _small_document(body, limits):
+                waiting.append((body, document))
                 continue
-            decoded = _judge(read, [body], [Reading(read.size)], schema, limits)
+            decoded = _joined(list(decode_slices(body, schema, limits)))
         except RilletError as error:
             waiting.append((body, error))
             continue
@@ -55,18 +63,80 @@ def decode(bodies: Sequence[Body], schema: Schema, limits: Limits) -> _Decoded:
     return Batch.concat(parts), outcomes
 
 
-def _read(body: Body, schema: Schema, limits: Limits) -> Document | Grid:
+def _small_document(body: Body, limits: Limits) -> Document | None:
+    kind, _ = format_of(body.content_type)
+    if kind not in (JSON, JSON_LINES) or len(body.data) > min(SLICE_BYTES, limits.max_body_bytes):
+        return None
+    document = _document(body.data, kind, body.options, limits)
+    check_rows(document.size, limits)
+    return document
+
+
+def _document(data: bytes, kind: str, options: ReadOptions, limits: Limits) -> Document:
+    # A slice can hold other events before its large one.
+    if len(data) > limits.max_event_bytes + SLICE_BYTES:
+        raise too_large_event(limits)
+    if kind == JSON:
+        return read_json(data, limits)
+    return read_json_lines(data, options.skip_errors, limits)
+
+
+def _joined(slices: list[tuple[Batch, Reading]]) -> _Decoded:
+    batch = Batch.concat([batch for batch, _ in slices])
+    skipped = tuple(error for _, reading in slices for error in reading.skipped)
+    return batch, [Reading(batch.size, slices[0][1].single, skipped)]
+
+
+def _grids(body: Body, schema: Schema, limits: Limits) -> Iterator[tuple[Grid, bool]]:
+    """Each with whether it is the one JSON object of its body."""
+    kind, charset = format_of(body.content_type)
+    if kind not in (JSON, JSON_LINES):
+        # PyArrow is slow to import, and many servers never see a table.
+        from rillet.events.table_bodies import table_grids
+
+        yield from ((grid, False) for grid in table_grids(body, kind, charset, schema, limits))
+        return
+    slices = array_slices if kind == JSON else line_slices
+    rows = 0
+    for data in slices(body.data) if len(body.data) > SLICE_BYTES else [body.data]:
+        try:
+            document = _document(data, kind, body.options, limits)
+        except Malformed as flaw:
+            where = f"after row {rows}, " if rows and not flaw.row else ""
+            raise Malformed(where + flaw.detail, row=flaw.row and flaw.row + rows) from None
+        grid = flatten(bytearray(document.packed), document.size, limits)
+        grid.problems.update(document.problems or {})
+        yield grid, document.single
+        rows += document.size
+
+
+def decode_slices(body: Body, schema: Schema, limits: Limits) -> Iterator[tuple[Batch, Reading]]:
+    """One body, as one or more batches that each take little memory to make.
+
+    Bad input is raised, and so voids the slices before it. Rows count from the body's start.
+    """
     if len(body.data) > limits.max_body_bytes:
         raise too_many_bytes(limits)
-    kind, charset = format_of(body.content_type)
-    if kind == JSON:
-        return read_json(body.data, limits)
-    if kind == JSON_LINES:
-        return read_json_lines(body.data, body.options.skip_errors, limits)
-    # PyArrow is slow to import, and many servers never see a table.
-    from rillet.events.table_bodies import read_table
-
-    return read_table(body, kind, charset, schema, limits)
+    rows = values = text_bytes = 0
+    fields: set[str] = set()
+    for grid, single in _grids(body, schema, limits):
+        check_rows(rows + grid.size, limits)
+        batch, [reading] = _judge(grid, [body], [Reading(grid.size, single)], schema, limits, rows)
+        if isinstance(reading, RilletError):
+            raise reading
+        rows, text_bytes = rows + grid.size, text_bytes + len(grid.pool.data)
+        values += max(len(grid.cells.columns), batch.values)
+        fields.update(batch.fields)
+        if values > limits.max_values:
+            raise too_many_values(limits)
+        if text_bytes > _TEXT_EXPANSION * limits.max_body_bytes:
+            raise too_many_bytes(limits)
+        if (
+            len(fields) > limits.max_fields
+            and len({*map(source_field, fields)}) > limits.max_fields
+        ):
+            raise too_many_fields(limits)
+        yield batch, reading
 
 
 def _decode_documents(
@@ -99,7 +169,12 @@ def _decode_documents(
 
 
 def _judge(
-    grid: Grid, bodies: list[Body], outcomes: list[Outcome], schema: Schema, limits: Limits
+    grid: Grid,
+    bodies: list[Body],
+    outcomes: list[Outcome],
+    schema: Schema,
+    limits: Limits,
+    rows_before: int = 0,
 ) -> _Decoded:
     """Takes out bad rows, or their whole bodies, so that the batch holds no trace of them."""
     result = assemble(grid, schema, limits)
@@ -114,10 +189,10 @@ def _judge(
         rows = result.rows[bounds[index] : bounds[index + 1]]
         reading = outcomes[index]
         if bodies[index].options.skip_errors and isinstance(reading, Reading):
-            skipped = tuple(_refusal(result, row, start) for row in rows.tolist())
+            skipped = tuple(_refusal(result, row, start - rows_before) for row in rows.tolist())
             outcomes[index] = Reading(reading.size - len(skipped), reading.single, skipped)
         else:
-            outcomes[index] = _refusal(result, rows.item(0), start)
+            outcomes[index] = _refusal(result, rows.item(0), start - rows_before)
             kept[start:stop] = False
     batch = assemble(result.grid.take(np.flatnonzero(kept)), schema, limits)
     assert isinstance(batch, Batch), "each row is judged by itself"
@@ -138,6 +213,7 @@ def warm() -> None:
     )
     events = '[{"id": 1, "y": 1, "w": 1, "c": 1, "a": 1, "b": ["\u00e9"]}, {"a": 1, "A": 1}]'
     decode([Body(events.encode(), options=ReadOptions(skip_errors=True))], Schema(roles), Limits())
+    list(array_slices(b"[]"))
 
 
 def warm_tables() -> None:

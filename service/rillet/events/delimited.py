@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 
 import pyarrow as pa
 import pyarrow.csv
@@ -14,9 +14,11 @@ import pyarrow.csv
 from rillet.errors import Malformed, TooLarge
 from rillet.events.body import ReadOptions
 from rillet.events.bounds import shown
-from rillet.events.headers import Header, starts_with_units
+from rillet.events.dialect import Dialect
+from rillet.events.headers import WHITESPACE, Header, starts_with_units, with_separators
+from rillet.events.quotes import stray_quotes
 from rillet.events.rows import RowSorter
-from rillet.events.schema import normal_text
+from rillet.events.schema import Schema, normal_text, verbatim_fields
 from rillet.limits import MIB
 
 _MARKS = {
@@ -63,59 +65,85 @@ def last_line_end(text: bytes) -> int:
     return max(feed, text.rfind(b"\r", feed + 1)) + 1
 
 
-def whole_rows(blocks: Iterable[bytes], delimiter: str) -> Iterator[bytes]:
+def whole_rows(
+    blocks: Iterable[bytes], delimiter: str, max_row_bytes: int = _MAX_ROW_BYTES
+) -> Iterator[bytes]:
     """Cuts the text again, so that no block ends inside a row."""
-    in_value = rb"[^\r\n " + re.escape(delimiter.encode()) + rb"]"
+    ends = b"\t" if delimiter == WHITESPACE else re.escape(delimiter.encode())
+    in_value = rb"[^\r\n %b]" % ends
     quoted, stray = rb'(?<!%b)"(?:[^"]++|"")*+"' % in_value, rb'(?<=%b)"' % in_value
     rows = re.compile(rb'(?:(?:[^"\r\n]++|%b|%b)*+[\r\n])*+' % (quoted, stray))
     rest = b""
-    for block in blocks:
-        rest += block
+    for block, after in pairwise(chain(blocks, [None])):
+        rest += block or b""
+        if after is None:
+            yield rest
+            return
         match = rows.match(rest) if b'"' in rest else None
         end = match.end() if match else last_line_end(rest)
         if end:
             yield rest[:end]
             rest = rest[end:]
-        elif len(rest) > _MAX_ROW_BYTES:
-            start = shown(rest[:_MAX_ROW_BYTES].decode(errors="replace"))
-            raise TooLarge(f"the row that starts {start} never ends; a quote may be unclosed")
-    if rest:
-        yield rest
+        elif len(rest) > max_row_bytes:
+            start = shown(rest[:MIB].decode(errors="replace"))
+            raise TooLarge(
+                f"the row that starts {start} is over {max_row_bytes:,} bytes long;"
+                " a quote may be unclosed"
+            )
+
+
+def read_rows(
+    header: Header,
+    blocks: Iterable[bytes],
+    options: ReadOptions,
+    schema: Schema,
+    max_row_bytes: int = _MAX_ROW_BYTES,
+) -> Iterator[pa.Table]:
+    """A table in standard notation for each block of the text below the header."""
+    parts = whole_rows(blocks, header.delimiter, max_row_bytes)
+    tables = Splitter(header, options, schema).tables(parts)
+    return Dialect(options, schema, header.delimiter).standardise(tables)
 
 
 class Splitter:
     """Parses the blocks of one text in turn. Each holds whole rows, from below the header."""
 
-    def __init__(self, header: Header, options: ReadOptions, verbatim: Collection[str]) -> None:
+    def __init__(self, header: Header, options: ReadOptions, schema: Schema) -> None:
         if any("\0" in name or "\ufffd" in name for name in header.names):
             raise _not_text()
         self.header = header
         self.keys = [str(column) for column in range(len(header.names))]
-        self.numeric = _numeric_columns(header, options, verbatim)
+        self.numeric = _numeric_columns(header, options, verbatim_fields(schema))
         self.sorter = RowSorter(options.skip_errors, starts_with_units(header.sample))
 
-    def split(self, block: bytes | memoryview, last: bool) -> pa.Table:
+    def tables(self, blocks: Iterable[bytes]) -> Iterator[pa.Table]:
+        for block, after in pairwise(chain(blocks, [None])):
+            yield self._split(block or b"", last=not after)
+
+    def _split(self, block: bytes, last: bool) -> pa.Table:
+        block, separator = with_separators(block, self.header.delimiter), self.header.separator
         if self.header.spaced:
-            block = _unspaced(block, self.header.delimiter)
+            # Rewriting would close a quote that is open.
+            self._check_quotes(block.replace(f'{separator} "'.encode(), f'{separator}"'.encode()))
+            block = _unspaced(block, separator)
         parsed = None
         if self.numeric:
             with contextlib.suppress(pa.ArrowInvalid):
                 parsed = self._parse(block, self.numeric)
         table, ragged = parsed or self._parse(block, set())
-        swallowed = table.column(-1)[-1].as_py() if table.num_rows else None
-        # PyArrow lets an unclosed quote in the last column take in the rest of the text.
-        if isinstance(swallowed, str) and len(swallowed.strip().splitlines()) > 1:
-            tail = swallowed.replace('"', '""').encode()
-            if bytes(block[-len(tail) - 1 :]) == b'"' + tail:
-                row = self.sorter.rows + table.num_rows
-                raise Malformed(f"the quote before {shown(swallowed)} is never closed", row=row)
+        if b'"' in block and _line_count(block) > len(table):
+            self._check_quotes(block)
         return self.sorter.sort(table.rename_columns(self.header.names), ragged, last)
 
-    def _parse(
-        self, block: bytes | memoryview, numeric: set[str]
-    ) -> tuple[pa.Table, list[tuple[int, str]]]:
+    def _check_quotes(self, block: bytes) -> None:
+        separator = self.header.separator.encode()
+        for start, flaw in stray_quotes(block, separator, len(self.keys)):
+            above, ragged = self._parse(block[:start], set())
+            raise Malformed(flaw, row=self.sorter.rows + len(above) + len(ragged) + 1)
+
+    def _parse(self, block: bytes, numeric: set[str]) -> tuple[pa.Table, list[tuple[int, str]]]:
         """Also returns the ragged rows: how many parsed rows precede each, and its flaw."""
-        delimiter, set_aside = self.header.delimiter, 0
+        delimiter, set_aside = self.header.separator, 0
         ragged: list[tuple[int, str]] = []
 
         def note(row: pa.csv.InvalidRow) -> str:
@@ -123,7 +151,8 @@ class Splitter:
             if row.text.replace(delimiter, "").strip():
                 detail = (
                     f"the row has {row.actual_columns} values but the header has"
-                    f" {row.expected_columns}, split at {shown(delimiter)}: {shown(row.text)}"
+                    f" {row.expected_columns}, split at {shown(self.header.delimiter)}:"
+                    f" {shown(row.text)}"
                 )
                 ragged.append((row.number - 1 - set_aside, detail))
             set_aside += 1
@@ -157,7 +186,11 @@ class Splitter:
         return read(note), ragged
 
 
-def _text(block: bytes | memoryview) -> str:
+def _line_count(block: bytes) -> int:
+    return max(map(block.count, b"\r\n")) + (block[-1] not in b"\r\n")
+
+
+def _text(block: bytes) -> str:
     try:
         return str(block, "utf-8")
     except UnicodeError:
@@ -179,7 +212,7 @@ def _numeric_columns(header: Header, options: ReadOptions, verbatim: Collection[
     return numeric
 
 
-def _unspaced(block: bytes | memoryview, delimiter: str) -> bytes:
+def _unspaced(block: bytes, delimiter: str) -> bytes:
     """Drops the space after each delimiter, which PyArrow would keep in ids and before quotes."""
     lines, written = io.StringIO(_text(block), newline=""), io.StringIO()
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

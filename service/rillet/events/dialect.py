@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import permutations
 
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from rillet.errors import Invalid
 from rillet.events.body import ReadOptions
 from rillet.events.bounds import shown
+from rillet.events.float_ids import IdColumns
 from rillet.events.notation import (
     Dates,
     Numbers,
@@ -25,7 +26,7 @@ from rillet.events.notation import (
     stated_date,
 )
 from rillet.events.rows import PROBLEM_COLUMN
-from rillet.events.schema import Schema, normal_text
+from rillet.events.schema import Schema, id_fields, normal_text, verbatim_fields
 from rillet.limits import MIB
 
 _SAMPLE_SIZE = 24
@@ -39,13 +40,6 @@ _DIGIT = re.compile(r"\d")
 
 _Rewrite = Callable[[], pa.Array]
 """Gives a column in standard notation, once the dialect is settled."""
-
-
-def verbatim_fields(schema: Schema) -> frozenset[str]:
-    """The fields whose text must reach the model as it was written."""
-    declared = (name for name, kind in schema.declared if kind not in ("number", "time"))
-    exact = (name for role in schema.roles if role.type in ("id", "label") for name in role.fields)
-    return schema.ignore.union(schema.unread, declared, exact)
 
 
 class _Question:
@@ -98,13 +92,12 @@ def _stated_order(date_format: str | None) -> str | None:
 class Dialect:
     """Takes the tables of one file or body in turn."""
 
-    def __init__(
-        self, options: ReadOptions, verbatim: Collection[str], delimiter: str | None
-    ) -> None:
+    def __init__(self, options: ReadOptions, schema: Schema, delimiter: str | None) -> None:
         """A spreadsheet has no `delimiter`, and its cells of numbers show no decimal mark."""
         if options.decimal not in (None, ".", ","):
             raise Invalid(f"decimal must be '.' or ','; received {shown(options.decimal or '')}")
-        self.verbatim = verbatim
+        self.verbatim = verbatim_fields(schema)
+        self.ids = IdColumns(id_fields(schema) if delimiter else frozenset())
         self.delimited = delimiter is not None
         self.date_format = options.date_format
         # Semicolons are the habit of places where 1.234 is over a thousand.
@@ -123,17 +116,27 @@ class Dialect:
 
     def standardise(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Holds tables back for as long as a value in them could be read in two ways."""
-        held: list[tuple[pa.Table, dict[int, _Rewrite]]] = []
+        held: list[pa.Table] = []
         for table in tables:
-            held.append((table, self._study(table)))
+            rewrites = self._study(table)
             self.rows += len(table)
-            if not (self.mark.doubt or self.order.doubt):
-                yield from (_rewritten(*each) for each in held)
-                held.clear()
-            elif sum(each.nbytes for each, _ in held) > _MAX_HELD_BYTES:
-                break
+            if self.mark.doubt or self.order.doubt:
+                held.append(table)
+                if sum(each.nbytes for each in held) > _MAX_HELD_BYTES:
+                    break
+                continue
+            # Their rewrites were not kept, since those take more memory than the tables.
+            self.rows -= len(table) + sum(map(len, held))
+            while held:
+                yield self._finished(held[0], self._study(held.pop(0)))
+            yield self._finished(table, rewrites)
         if doubt := self.mark.doubt or self.order.doubt:
             raise doubt
+
+    def _finished(self, table: pa.Table, rewrites: dict[int, _Rewrite]) -> pa.Table:
+        table = self.ids.marked(_rewritten(table, rewrites), self.rows)
+        self.rows += len(table)
+        return table
 
     def _study(self, table: pa.Table) -> dict[int, _Rewrite]:
         rewrites = {}

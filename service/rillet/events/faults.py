@@ -25,7 +25,7 @@ _DETAILS = {
     INFINITE: "{field} must be a finite number; received {value}",
     NEGATIVE: "{field} must not be negative; received {value}",
     NOT_A_NUMBER: "{field} must be a number; received {value}",
-    NOT_A_TIME: "{field} must be an ISO date-time or a Unix time; received {value}",
+    NOT_A_TIME: "{field} must be a Unix time or an ISO date such as 2024-01-31; received {value}",
     IS_A_LIST: "{field} must be a single value; received a list",
     GIVEN_TWICE: "{field} occurs twice; field names ignore letter case and surrounding spaces",
     NAME_TOO_LONG: "the field name {field} is longer than {limit} bytes",

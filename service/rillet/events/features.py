@@ -18,7 +18,6 @@ from rillet.events.faults import (
     blame,
 )
 from rillet.events.layout import EMPTY, FIRST_WAVE, HOUR, PARTS, WEEKDAY, WORDS, Entries
-from rillet.events.moments import DAY_S, HOUR_S, unix_seconds
 from rillet.events.plan import (
     AS_BARRED_SET,
     AS_CATEGORY,
@@ -36,7 +35,17 @@ from rillet.events.plan import (
 )
 from rillet.events.scanning import POINT, ZERO, is_digit
 from rillet.events.texts import Texts, hash_bytes
-from rillet.events.values import BLANK, BOOLEAN, MOMENT, NOT_AVAILABLE, NUMBER, Values, trimmed
+from rillet.events.timestamps import DAY_S, HOUR_S, spells_date
+from rillet.events.values import (
+    BLANK,
+    BOOLEAN,
+    MOMENT,
+    NOT_AVAILABLE,
+    NUMBER,
+    Values,
+    as_time,
+    trimmed,
+)
 from rillet.events.words import next_word
 from rillet.kernels import I32, U8, inlined_kernel, tight_kernel
 from rillet.limits import Limits
@@ -181,10 +190,10 @@ def _read_cells(
             elif mode == AS_NUMBER:
                 blame(faults, row, NOT_A_NUMBER, cell)
             elif mode == AS_TIME or (mode == BY_VALUE and kind == MOMENT):
-                local_s = unix_seconds(number) if kind == NUMBER else np.nan
+                local_s = as_time(values, text, kind, number)
                 if kind == MOMENT:
-                    local_s = number + values.zones[text]
-                if np.isnan(local_s):
+                    local_s += values.zones[text]
+                if np.isnan(local_s) or (kind == NUMBER and spells_date(number)):
                     blame(faults, row, NOT_A_TIME, cell)
                     continue
                 token = _add_calendar(tokens, token, slot, local_s)

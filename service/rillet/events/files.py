@@ -6,7 +6,7 @@ import io
 import json
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias, cast
@@ -15,12 +15,12 @@ import msgspec
 import pyarrow as pa
 
 from rillet.errors import Malformed
-from rillet.events.arrow_stream import write_arrow_stream
+from rillet.events.arrow_stream import without_views, write_arrow_stream
 from rillet.events.body import ReadOptions
-from rillet.events.delimited import Splitter, to_utf8, whole_rows
-from rillet.events.dialect import Dialect
+from rillet.events.delimited import read_rows, to_utf8
 from rillet.events.formats import ARROW, JSON_LINES
 from rillet.events.headers import HEAD_BYTES, find_header
+from rillet.events.schema import Schema
 from rillet.events.sheets import read_sheet
 from rillet.limits import MIB
 
@@ -52,17 +52,16 @@ Rows: TypeAlias = pa.Table | list[bytes]
 
 
 def read_file(
-    path: str | Path, options: ReadOptions, verbatim: Collection[str], rows_per_chunk: int
+    path: str | Path, options: ReadOptions, schema: Schema, rows_per_chunk: int
 ) -> Iterator[Chunk]:
     """Reads a file, or standard input for "-", in whatever format its contents show.
 
-    The chunks are the same on every run. `verbatim` names the fields whose text is never
-    rewritten; see `dialect.verbatim_fields`.
+    The chunks are the same on every run.
     """
     with contextlib.ExitStack() as stack:
         raw = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         source = _Source(raw, {suffix.lower() for suffix in Path(path).suffixes})
-        parts = source.read(options, verbatim)
+        parts = source.read(options, schema)
         yield from chunked(parts, options, rows_per_chunk, source.progress)
 
 
@@ -77,8 +76,8 @@ def chunked(
     params = {"on_error": "skip"} if options.skip_errors else {}
     before = 0.0
     try:
-        for rows in parts:
-            after = progress()
+        for part in parts:
+            rows, after = part if isinstance(part, list) else without_views(part), progress()
             for start, stop in _cuts(rows, rows_per_chunk):
                 share = after and min(before + (after - before) * stop / len(rows), 1.0)
                 body = encode_rows(rows[start:stop])
@@ -116,11 +115,11 @@ class _Source:
             return self.raw.tell() / self.size
         return self.share_done
 
-    def read(self, options: ReadOptions, verbatim: Collection[str]) -> Iterator[Rows]:
+    def read(self, options: ReadOptions, schema: Schema) -> Iterator[Rows]:
         """Opens nothing until the first rows are asked for, so that every error comes then."""
-        yield from self._reader(options, verbatim)
+        yield from self._reader(options, schema)
 
-    def _reader(self, options: ReadOptions, verbatim: Collection[str]) -> Iterator[Rows]:
+    def _reader(self, options: ReadOptions, schema: Schema) -> Iterator[Rows]:
         if self._starts_with(_GZIP):
             self.stream = cast(IO[bytes], gzip.GzipFile(fileobj=self.raw))
         if self._starts_with(_PARQUET):
@@ -130,13 +129,13 @@ class _Source:
         if self._starts_with(_ARROW_STREAM):
             return (pa.table(batch) for batch in pa.ipc.open_stream(self.stream))
         if self._starts_with(*_SHEETS):
-            return iter([read_sheet(self.stream.read(), options, verbatim)])
+            return iter([read_sheet(self.stream.read(), options, schema)])
         blocks = to_utf8(iter(lambda: self.stream.read(_BLOCK_BYTES), b""), None)
         first = next(blocks, b"")
         bracketed = first.lstrip().startswith((b"{", b"[")) and not self.suffixes & _TABLE_SUFFIXES
         if bracketed or self.suffixes & _JSON_SUFFIXES:
             return self._json(first, blocks)
-        return self._delimited(first, blocks, options, verbatim)
+        return self._delimited(first, blocks, options, schema)
 
     def _starts_with(self, *magics: bytes) -> bool:
         return cast(io.BufferedReader, self.stream).peek(_MAGIC_BYTES).startswith(magics)
@@ -171,13 +170,10 @@ class _Source:
             yield _array_lines(b"".join([first, *blocks]))
 
     def _delimited(
-        self, first: bytes, blocks: Iterator[bytes], options: ReadOptions, verbatim: Collection[str]
+        self, first: bytes, blocks: Iterator[bytes], options: ReadOptions, schema: Schema
     ) -> Iterator[pa.Table]:
-        header = find_header(first, options.delimiter)
-        splitter = Splitter(header, options, verbatim)
-        parts = whole_rows(chain([first[header.end :]], blocks), header.delimiter)
-        tables = (splitter.split(part, not after) for part, after in pairwise(chain(parts, [b""])))
-        return Dialect(options, verbatim, header.delimiter).standardise(tables)
+        header = find_header(first, options.delimiter, options.columns)
+        return read_rows(header, chain([first[header.end :]], blocks), options, schema)
 
 
 def _array_lines(data: bytes) -> list[bytes]:

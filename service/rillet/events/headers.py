@@ -9,18 +9,23 @@ from typing import NamedTuple
 
 from rillet.errors import Invalid, Malformed
 from rillet.events.bounds import shown
+from rillet.events.headerless import check_format, check_names, is_number
+from rillet.events.schema import normal_text
 from rillet.limits import MIB
 
 HEAD_ROWS = 16
 """The header is looked for among this many rows that are not empty."""
 HEAD_BYTES = 2 * MIB
 
-_DELIMITERS = ",;\t|"
+WHITESPACE, COLONS = "whitespace", "::"
+_DELIMITERS = (",", ";", "\t", "|")
+_SEPARATORS = {WHITESPACE: " ", COLONS: "\x1f"}
+"""What stands for a delimiter that is not one character."""
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t"}
+_MARGINS = re.compile(rb"(?<![^\r\n]) +|(?<! ) ++(?![^\r\n])")
 _LINE = re.compile(rb"[^\r\n]+[\r\n]*|[\r\n]+")
 _SEP_LINE = re.compile(rb'"?sep=([,;\t|])"?[\r\n]', re.IGNORECASE)
 _FIGURE = re.compile(r"\s*[-+]?\d[\d.,:/ -]*$")
-_DECIMAL = re.compile(r"\s*-?[0-9]+(\.[0-9]+)?\s*", re.ASCII)
 _UNIT = re.compile(r"\s*(?!(\?|nan?|n/a|null|none)\s*$)\D.{0,11}$", re.IGNORECASE)
 _MIN_ROWS_UNDER_UNITS = 2
 
@@ -35,7 +40,17 @@ class Header(NamedTuple):
     sample: list[list[str]]
     """The first rows below it."""
     spaced: bool = False
-    """A space follows each delimiter."""
+    """Spaces follow each delimiter."""
+
+    @property
+    def separator(self) -> str:
+        return _SEPARATORS.get(self.delimiter, self.delimiter)
+
+
+def with_separators(text: bytes, delimiter: str) -> bytes:
+    if delimiter == WHITESPACE:
+        return _MARGINS.sub(b"", text.replace(b"\t", b" "))
+    return text.replace(b"::", _SEPARATORS[COLONS].encode()) if delimiter == COLONS else text
 
 
 def _first_rows(data: bytes, start: int, delimiter: str) -> list[tuple[list[str], int]]:
@@ -46,13 +61,14 @@ def _first_rows(data: bytes, start: int, delimiter: str) -> list[tuple[list[str]
         nonlocal end
         for line in _LINE.finditer(data, start, HEAD_BYTES):
             end = line.end()
-            yield line[0].decode(errors="replace")
+            yield with_separators(line[0], delimiter).decode(errors="replace")
 
-    rows = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
+    separator = _SEPARATORS.get(delimiter, delimiter)
+    rows = csv.reader(lines(), delimiter=separator, skipinitialspace=delimiter != " ")
     return list(islice(((row, end) for row in rows if any(map(str.strip, row))), HEAD_ROWS))
 
 
-def header_row(rows: Sequence[Sequence[str]]) -> int:
+def _header_row(rows: Sequence[Sequence[str]]) -> int:
     """The first row that names every column in use. Titles and notes above it name fewer."""
     if len(rows[0]) >= max(map(len, rows)) and all(map(str.strip, rows[0])):
         return 0
@@ -77,53 +93,100 @@ def starts_with_units(sample: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def check_names(names: Sequence[str], sample: Sequence[Sequence[str]]) -> None:
-    """Refuses a header that would silently cost the table a row or a column."""
-    listed = shown(", ".join(names))
-    for at, name in enumerate(names):
-        if at and not name.strip() and any(row[at].strip() for row in sample if at < len(row)):
-            raise Invalid(f"column {at + 1} has values but no name in the header {listed}")
-    # Names may be numbers, such as years or wavelengths, but those ascend.
-    figures = [float(name) for name in names if _DECIMAL.fullmatch(name)]
-    if 2 * len(figures) > len(names) and figures != sorted(figures):
-        raise Invalid(f"the first row must name the fields, but it holds numbers: {listed}")
+def name_columns(rows: Sequence[Sequence[str]], columns: Sequence[str]) -> tuple[list[str], int]:
+    """The fields' names, and how many of the rows lie above the first event."""
+    if not columns:
+        at = _header_row(rows)
+        check_names(rows[at], rows[at + 1 :])
+        return [*rows[at]], at + 1
+    if all(len(row) != len(columns) for row in rows):
+        raise Invalid(
+            f"columns names {len(columns)} fields, but the first row has {len(rows[0])} values:"
+            f" {shown(', '.join(rows[0]))}"
+        )
+    return [*columns], int([*map(normal_text, rows[0])] == [*map(normal_text, columns)])
 
 
 def _stated_delimiter(stated: str) -> str:
     delimiter = _DELIMITER_NAMES.get(stated, stated)
-    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
-        raise Invalid(f"delimiter must be one ASCII character or tab; received {shown(stated)}")
+    is_character = len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n\0'
+    if not (is_character or delimiter in _SEPARATORS):
+        raise Invalid(
+            "delimiter must be one ASCII character, tab, whitespace or ::;"
+            f" received {shown(stated)}"
+        )
     return delimiter
 
 
-def find_header(data: bytes, stated_delimiter: str | None) -> Header:
-    """Takes the delimiter that splits the most rows into as many values as the header has."""
-    start, candidates = 0, _DELIMITERS
-    if hint := _SEP_LINE.match(data):
-        start, candidates = hint.end(), hint[1].decode()
-    if stated_delimiter is not None:
-        candidates = _stated_delimiter(stated_delimiter)
-    fits: list[tuple[tuple[bool, float, int], Header]] = []
+class _Fit(NamedTuple):
+    """How well a delimiter splits the first rows. The first three are compared."""
+
+    splits: bool
+    share: float
+    width: int
+    delimiter: str
+    rows: list[tuple[list[str], int]]
+
+
+def _fits(data: bytes, start: int, delimiters: Sequence[str], width: int) -> Iterator[_Fit]:
+    """`width` is 0 unless the columns are stated."""
     seen_to = 0
-    for delimiter in candidates:
-        if fits and data.find(delimiter.encode(), start, seen_to) < 0:
+    for delimiter in delimiters:
+        if seen_to and data.find(delimiter.encode(), start, seen_to) < 0:
             continue
-        if rows := _first_rows(data, start, delimiter):
-            seen_to = rows[-1][1]
-            at = header_row([row for row, _ in rows])
-            (names, end), sample = rows[at], [row for row, _ in rows[at + 1 :]]
-            share = (1 + sum(len(row) == len(names) for row in sample)) / len(rows)
-            fits.append(
-                ((len(names) > 1, share, len(names)), Header(delimiter, names, end, sample))
-            )
+        if found := _first_rows(data, start, delimiter):
+            rows, seen_to = [row for row, _ in found], found[-1][1]
+            at = 0 if width else _header_row(rows)
+            wanted = width or len(rows[at])
+            share = sum(len(row) == wanted for row in rows[at:]) / len(rows)
+            yield _Fit(wanted > 1 and share > 0, share, wanted, delimiter, found)
+
+
+def _is_table(fit: _Fit) -> bool:
+    """Whether an unusual delimiter finds columns, and not the words of prose."""
+    first, *below = (row for row, _ in fit.rows)
+    rows = below or [first]
+    if len(first) == 1 or {*map(len, rows)} not in ({len(first)}, {len(first) + 1}):
+        return False
+    has_numbers = any(all(map(is_number, cells)) for cells in zip(*rows, strict=True))
+    return has_numbers or fit.delimiter == COLONS
+
+
+def _unusual_fit(data: bytes, usual: _Fit, width: int) -> _Fit:
+    """Text between double colons often holds commas or bars too."""
+    for delimiter in (COLONS,) if usual.splits else (COLONS, WHITESPACE):
+        for fit in _fits(data, 0, [delimiter], width):
+            if fit.share == 1 if width else _is_table(fit):
+                return fit
+    return usual
+
+
+def find_header(data: bytes, stated_delimiter: str | None, columns: Sequence[str]) -> Header:
+    """Takes the delimiter that splits the most rows into as many values as the header has."""
+    check_format(data)
+    start = 0
+    candidates: Sequence[str] = _DELIMITERS
+    if hint := _SEP_LINE.match(data):
+        start, candidates = hint.end(), [hint[1].decode()]
+    if stated_delimiter is not None:
+        candidates = [_stated_delimiter(stated_delimiter)]
+    fits = sorted(_fits(data, start, candidates, len(columns)), key=lambda f: f[:3], reverse=True)
     if not fits:
         raise Malformed("the table is empty; it needs a header row that names its fields")
-    (best, header), *others = sorted(fits, key=lambda fit: fit[0], reverse=True)
-    if others and others[0][0] == best and len(header.names) > 1:
+    best, *others = fits
+    if best.splits and best.share > 1 / 2 and others and others[0][:3] == best[:3]:
         raise Invalid(
-            f"the rows split as well at {shown(header.delimiter)} as at"
-            f" {shown(others[0][1].delimiter)}; state the delimiter parameter"
+            f"the rows split as well at {shown(best.delimiter)} as at"
+            f" {shown(others[0].delimiter)}; state the delimiter parameter"
         )
-    check_names(header.names, header.sample)
-    spaces = data.count(f"{header.delimiter} ".encode(), start, header.end)
-    return header._replace(spaced=header.delimiter != " " and spaces >= len(header.names) - 1 > 0)
+    has_colons = any(COLONS in cell for cell in best.rows[0][0])
+    if len(candidates) > 1 and len(columns) != 1 and (has_colons or not best.splits):
+        best = _unusual_fit(data, best, len(columns))
+    rows = [row for row, _ in best.rows]
+    names, above = name_columns(rows, columns)
+    end = best.rows[max(above, 1) - 1][1]
+    spaces = data.count(f"{best.delimiter} ".encode(), start, end)
+    spaced = best.delimiter == WHITESPACE or (
+        best.delimiter != " " and spaces >= len(names) - 1 > 0
+    )
+    return Header(best.delimiter, names, end if above else start, rows[above:], spaced)

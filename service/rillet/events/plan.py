@@ -9,7 +9,7 @@ import numpy as np
 
 from rillet.events.cells import MEMBERS
 from rillet.events.memo import memoized
-from rillet.events.schema import Schema
+from rillet.events.schema import Schema, id_fields
 from rillet.kernels import I32, U8, Bools
 
 (
@@ -77,7 +77,7 @@ class _Reader:
         self.schema, self.max_name_bytes = schema, max_name_bytes
         self.declared = {name: _DECLARED[kind] for name, kind in schema.declared}
         self.with_role = {name for role in schema.roles for name in role.fields}
-        self.ids = {name for role in schema.roles if role.type == "id" for name in role.fields}
+        self.ids = id_fields(schema)
 
 
 _reader = functools.lru_cache(_REMEMBERED_SCHEMAS)(_Reader)

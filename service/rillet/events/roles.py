@@ -8,10 +8,9 @@ from rillet.events.batch import Label, Labels
 from rillet.events.cells import EXACT_INTEGERS, NO_TEXT, Cells, Grid, number_text
 from rillet.events.faults import INFINITE, NOT_A_NUMBER, NOT_A_TIME, TOO_LONG, blame
 from rillet.events.features import NO_CELL
-from rillet.events.moments import unix_seconds
 from rillet.events.scanning import claim_slot, key_table
 from rillet.events.texts import Texts, hash_bytes, mix
-from rillet.events.values import BLANK, BOOLEAN, MOMENT, NOT_AVAILABLE, NUMBER, Values
+from rillet.events.values import BLANK, BOOLEAN, NOT_AVAILABLE, NUMBER, Values, as_time
 from rillet.kernels import F64, I32, U64, tight_kernel
 
 _BAR, _BACKSLASH = b"|\\"
@@ -50,11 +49,11 @@ def _fill_amounts(
             missing += 1
         elif np.isinf(number):
             blame(faults, row, INFINITE, cell)
-        elif is_time and kind != MOMENT:
-            number = unix_seconds(number) if kind == NUMBER else np.nan
+        elif is_time:
+            number = as_time(values, cells.texts[cell], kind, number)
             if np.isnan(number):
                 blame(faults, row, NOT_A_TIME, cell)
-        elif not is_time and kind not in (NUMBER, BOOLEAN):
+        elif kind not in (NUMBER, BOOLEAN):
             blame(faults, row, NOT_A_NUMBER, cell)
         amounts[row] = number + 0.0
     return missing

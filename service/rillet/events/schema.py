@@ -6,10 +6,24 @@ from typing import Literal
 
 FeatureType = Literal["number", "category", "text", "time"]
 
+_SPACES = *range(0x2000, 0x200B), 0xA0, 0x202F, 0x205F, 0x3000
+_LIGATURES, _OTHER_WIDTHS = range(0xFB00, 0xFB07), range(0xFF01, 0xFFEF)
+_INVISIBLE = 0xAD, 0x200B, 0x2060, 0xFEFF
+_PLAIN_FORMS: dict[int, str | None] = {
+    code: unicodedata.normalize("NFKC", chr(code))
+    for code in (*_SPACES, *_LIGATURES, *_OTHER_WIDTHS)
+} | dict.fromkeys(_INVISIBLE)
+"""All of NFKC would also make `x2` of `x²`."""
+
+
+def plain_forms(text: str) -> str:
+    """Without the differences that only typesetting makes, or that cannot be seen."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_PLAIN_FORMS))
+
 
 def normal_text(text: str) -> str:
     """The identity of a field name, category or class label."""
-    return unicodedata.normalize("NFC", text.strip().lower())
+    return plain_forms(text.lower()).strip()
 
 
 def derived_field(name: str, part: str) -> str:
@@ -50,3 +64,14 @@ class Schema:
     """Refuses negative features, and derives none from date-times."""
     unread: frozenset[str] = frozenset()
     """Left out too, but by exact name: `price` may be the target and `price.last` a feature."""
+
+
+def id_fields(schema: Schema) -> frozenset[str]:
+    return frozenset(name for role in schema.roles if role.type == "id" for name in role.fields)
+
+
+def verbatim_fields(schema: Schema) -> frozenset[str]:
+    """The fields whose text must not be respelled as a number or a date."""
+    declared = (name for name, kind in schema.declared if kind not in ("number", "time"))
+    labels = (name for role in schema.roles if role.type == "label" for name in role.fields)
+    return schema.ignore.union(schema.unread, declared, labels, id_fields(schema))

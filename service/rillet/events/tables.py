@@ -12,7 +12,7 @@ from rillet.events.bounds import (
     field_name,
     shown,
     too_deep,
-    too_many_bytes,
+    too_large_event,
     too_many_fields,
     too_many_values,
 )
@@ -27,14 +27,13 @@ from rillet.events.cells import (
     Problem,
     element_name,
 )
+from rillet.events.float_ids import id_texts
 from rillet.events.rectangle import Block, rectangle
 from rillet.events.rows import PROBLEM_COLUMN
 from rillet.events.texts import Texts, starts_of
 from rillet.kernels import F64, I32, I64, Array
 from rillet.limits import Limits
 
-_TEXT_EXPANSION = 4
-"""A dictionary's text may come to this many times the largest body."""
 _PANDAS_INDEX = "__index_level_"
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _ZERO_FRACTION = r"\.0*$|(\.\d*[1-9])0+$"
@@ -160,8 +159,8 @@ class _Flattener:
         return entries.take(array.indices)
 
     def _check_text(self, more_bytes: int) -> None:
-        if self.text_bytes + more_bytes > _TEXT_EXPANSION * self.limits.max_body_bytes:
-            raise too_many_bytes(self.limits)
+        if self.text_bytes + more_bytes > self.limits.max_event_bytes:
+            raise too_large_event(self.limits)
 
     def _scalars(self, array: pa.Array, place: _Place) -> Array:
         kind = array.type
@@ -251,14 +250,16 @@ def _number_blocks(table: pa.Table, names: dict[int, str]) -> Iterator[Block]:
         by_type.setdefault(types[at].id, []).append(at)
     for columns in by_type.values():
         kind = types[columns[0]]
-        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
-            tensor = table.select(columns).to_tensor(null_to_nan=True, row_major=False)
+        if len(table) and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+            [batch] = table.select(columns).combine_chunks().to_batches()
+            tensor = batch.to_tensor(null_to_nan=True, row_major=False)
             numbers = tensor.to_numpy().T.astype(np.float64, copy=False)
             if _are_exact(numbers, kind):
                 yield Block([names.pop(at) for at in columns], numbers)
 
 
 def table_grid(table: pa.Table, ignore: frozenset[str], limits: Limits) -> Grid:
+    """Takes a slice that holds no more text than one event may."""
     problems: dict[int, Problem] = {}
     wanted: dict[int, str] = {}
     for at, key in enumerate(table.column_names):
@@ -274,7 +275,7 @@ def table_grid(table: pa.Table, ignore: frozenset[str], limits: Limits) -> Grid:
     for at, name in wanted.items():
         column = table.column(at)
         array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        leaves += flattener.leaves(array, _Place([name]))
+        leaves += flattener.leaves(id_texts(table.field(at), array), _Place([name]))
     blocks += [Block(at.names, values[None]) for at, values in leaves if at.rows is None]
     names, cells = rectangle(blocks, table.num_rows)
     if nested := [leaf for leaf in leaves if leaf.place.rows is not None]:

@@ -3,13 +3,16 @@
 import numpy as np
 
 from rillet.events.scanning import MINUS, PLUS, POINT, SPACE, ZERO, is_digit
-from rillet.kernels import U8, tight_kernel
+from rillet.kernels import U8, as_int, tight_kernel
 
 MINUTE_S, HOUR_S, DAY_S = 60, 3_600, 86_400
 
 _COLON, _COMMA, _T, _Z = b":,tz"
 _UTC = np.frombuffer(b"utc", np.uint8)
-_DATE_BYTES = len("2024-01-31")
+_MONTH_BYTES, _DATE_BYTES = len("2024-01"), len("2024-01-31")
+_FIRST_SERIAL, _LAST_SERIAL = 32_874, 54_789
+"""The years 1990 and 2050, in days as spreadsheets count them."""
+_FIRST_DIGITS, LAST_SPELLED_DATE = 19_500_000, 21_000_000
 _MONTH_DAYS = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_MONTH = np.cumsum(_MONTH_DAYS) - _MONTH_DAYS
 _DAYS_BEFORE_1970 = 719_162
@@ -39,11 +42,34 @@ def _pair(data: U8, at: int, stop: int) -> int:
 
 
 @tight_kernel
+def spells_date(number: float) -> bool:
+    """Whether it is more likely a spreadsheet's 45322, or 20240131, than a Unix time in 1970."""
+    if _FIRST_SERIAL <= number < _LAST_SERIAL:
+        return True
+    month, day = number // 100 % 100, number % 100
+    is_day = 1 <= month <= len(_MONTH_DAYS) and 1 <= day <= _MONTH_DAYS[0] and day == int(day)
+    return bool(is_day and _FIRST_DIGITS <= number < LAST_SPELLED_DATE)
+
+
+@tight_kernel
+def month_seconds(data: U8, at: int, stop: int) -> float:
+    """The start of a month such as 2024-01; NaN for any other text."""
+    return _day_seconds(data, at, stop, as_int(1)) if stop - at == _MONTH_BYTES else np.nan
+
+
+@tight_kernel
 def _date_seconds(data: U8, at: int, stop: int) -> float:
-    if stop - at < _DATE_BYTES or data[at + 4] != MINUS or data[at + 7] != MINUS:
+    if stop - at < _DATE_BYTES or data[at + _MONTH_BYTES] != MINUS:
+        return np.nan
+    return _day_seconds(data, at, stop, _pair(data, at + _MONTH_BYTES + 1, stop))
+
+
+@tight_kernel
+def _day_seconds(data: U8, at: int, stop: int, day: int) -> float:
+    if data[at + 4] != MINUS:
         return np.nan
     century, year = _pair(data, at, stop), _pair(data, at + 2, stop)
-    month, day = _pair(data, at + 5, stop), _pair(data, at + 8, stop)
+    month = _pair(data, at + 5, stop)
     if century < 0 or year < 0 or not 1 <= month <= len(_MONTH_DAYS):
         return np.nan
     year += 100 * century

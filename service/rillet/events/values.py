@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.cells import EXACT_INTEGERS, SHARED_TEXTS
-from rillet.events.moments import read_moment
 from rillet.events.scanning import MINUS, PLUS, POINT, ZERO, is_digit
 from rillet.events.schema import normal_text
 from rillet.events.texts import Texts
+from rillet.events.timestamps import month_seconds, read_moment, unix_seconds
 from rillet.events.words import ASCII_SIZE, character_classes
 from rillet.kernels import F64, I64, U8, tight_kernel
 
@@ -104,6 +104,14 @@ def _read_keyword(data: U8, first: int, last: int) -> tuple[int, float]:
                 if at == last:
                     return _KEYWORD_KINDS[keyword], _KEYWORD_NUMBERS[keyword]
     return OTHER, np.nan
+
+
+@tight_kernel
+def as_time(values: Values, text: int, kind: int, number: float) -> float:
+    """Unix seconds, for a value in a field of times; NaN if it is none."""
+    if kind == OTHER:
+        return month_seconds(values.normal, values.firsts[text], values.lasts[text])
+    return number if kind == MOMENT else unix_seconds(number) if kind == NUMBER else np.nan
 
 
 @tight_kernel

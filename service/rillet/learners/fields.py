@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rillet.events.batch import Batch, Sparse
-from rillet.events.schema import derived_field, source_field
+from rillet.events.schema import derived_field, plain_forms, source_field
 from rillet.events.texts import hash_text, mix, starts_of
 from rillet.kernels import I32, I64, U64, tight_kernel
 from rillet.learners.state import State, Stateful, grown, roomy
@@ -70,7 +70,10 @@ class Columns(Stateful):
 
     def load(self, state: State, prefix: str = "") -> None:
         super().load(state, prefix)
-        self._numbers = {name: column for column, name in enumerate(self.names)}
+        columns = [*enumerate(self.names)]
+        # A name can have been stored in a form that is no longer normal.
+        self._numbers = {plain_forms(name): column for column, name in reversed(columns)}
+        self._numbers |= {name: column for column, name in columns}
 
     def _column(self, name: str) -> int:
         if name in self._numbers or len(self.names) < MAX_NAMED_COLUMNS:

@@ -1,10 +1,14 @@
 """Creating, describing, changing, moving and deleting models."""
 
+from dataclasses import asdict
+from typing import Literal
+
 from fastapi import APIRouter, Response
 
 from rillet.api.replies import json_reply
 from rillet.api.routes.common import MODEL, Admin, Reader, answer, json_body, run
 from rillet.engine import commands, reports, uploads
+from rillet.engine.schemas import Schemas
 
 router = APIRouter(tags=["models"])
 FILE_TYPE = "application/octet-stream"
@@ -59,6 +63,15 @@ async def show_metrics(name: str, call: Reader) -> Response:
 async def show_summary(name: str, call: Reader) -> Response:
     """How each field was read, and what the model has learned."""
     return await answer(call, name, reports.summary, slow=True)
+
+
+@router.get(f"{MODEL}/schema")
+async def show_schema(
+    name: str, call: Reader, route: Literal["events", "predict", "labels", "items"] = "events"
+) -> Response:
+    """Which fields a route gives a role, a type or no heed, for a program that reads files."""
+    op = {"events": "learn", "labels": "label"}.get(route, route)
+    return await answer(call, name, lambda model: asdict(Schemas(model.spec).of(op)))
 
 
 @router.get(f"{MODEL}/uploads/{{upload:id}}")
