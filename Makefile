@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e
+KIND_NAMES := from rillet.learners.registry import KINDS; print("|".join(KINDS))
 
 .PHONY: serve demo test lint benchmark loadtest
 
@@ -19,6 +20,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict service
 	$(BIN)/lint-imports
+	@echo "The engine names no kind, even in a string:"
+	! grep -rnwiE --include='*.py' "$$($(BIN)/python -c '$(KIND_NAMES)')" service/rillet/engine
 
 benchmark: .venv/installed-peers
 	$(BIN)/python -m loadtest.speed

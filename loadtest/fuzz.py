@@ -12,7 +12,7 @@ from collections import Counter
 
 from loadtest.service import scratch_service
 from loadtest.speed import shapes
-from rillet.learners.registry import ALGORITHMS, learner_type
+from rillet.learners.registry import all_algorithms, learner_type
 
 NDJSON = "application/x-ndjson"
 ODD_VALUES = [
@@ -144,7 +144,7 @@ def bad_request(chance, target):
 def fuzz(api, refusals, seed):
     """Goes on until so many requests were refused. Returns the statuses and the faults found."""
     chance, statuses, faults = random.Random(seed), Counter(), []
-    pairs = [(kind, name) for kind, names in ALGORITHMS.items() for name in names]
+    pairs = all_algorithms()
     for kind, algorithm in pairs:
         target, refused = Target(api, kind, algorithm), []
         while len(refused) < refusals / len(pairs):

@@ -125,6 +125,15 @@ class RedisServer:
         self.stop()
 
 
+def running_first(folder, code):
+    """An environment in which each of a service's workers starts by running this line."""
+    hook = Path(folder) / "hook"
+    hook.mkdir(parents=True)
+    guarded = f"import sys\nif '--multiprocessing-fork' in sys.orig_argv:\n    {code}\n"
+    (hook / "sitecustomize.py").write_text(guarded)
+    return {"PYTHONPATH": f"{hook}{os.pathsep}{Path(__file__).parents[1]}"}
+
+
 @contextmanager
 def scratch_service(*options, env=None):
     with ExitStack() as stack:

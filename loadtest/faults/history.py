@@ -12,8 +12,8 @@ from rillet.engine.entry import decode_entry
 from rillet.engine.freeze import raw_bytes
 from rillet.engine.manifest import Manifest, read_state
 from rillet.engine.model import Model
-from rillet.engine.slot import Slot, stored_spec
-from rillet.store.log import Header, Verdict, parse_receipt
+from rillet.engine.variant import Variant, stored_spec
+from rillet.store.log import Exclusion, Header, parse_receipt
 
 
 def digest(model):
@@ -45,9 +45,9 @@ class History:
 
     def witness(self, script, args, first, reply):
         if script == "create":
-            incarnation, _, spec, manifest, *_ = args
+            incarnation, _, spec, _, _, _, manifest, *_ = args
             self.origins[incarnation] = spec, manifest
-        elif script == "append" and reply not in (b"replaced", b"unleased"):
+        elif script.startswith("append") and reply not in (b"replaced", b"unleased"):
             _, _, _, _, token, payload, *_ = args
             header = parse_receipt(reply).header
             if header.token == token:
@@ -56,8 +56,8 @@ class History:
         elif script == "put_chunks":
             self._chunks.update(zip(args[1::2], args[2::2], strict=True))
         elif script == "skip" and reply:
-            _, token, verdict = args
-            self.skips.add((token, int(verdict.removesuffix(Verdict.SKIPPED))))
+            _, token, exclusion, *_ = args
+            self.skips.add((token, int(exclusion[:-1]), Exclusion(exclusion[-1])))
         elif script == "delete":
             self.begin_era()
 
@@ -80,11 +80,11 @@ class History:
         incarnation, entries = self.chain(token)
         spec, manifest = self.origins[incarnation]
         state = await self._state(manifest)
-        model = Model.open(state) if state else Model(Slot(stored_spec(json.loads(spec))))
+        model = Model.open(state) if state else Model(Variant(stored_spec(json.loads(spec))))
         yield model, Header(0, incarnation, "", 0, "", {}), []
         for header, payload in entries:
-            skipped = {index: Verdict.SKIPPED for at, index in self.skips if at == header.token}
-            header = header._replace(verdicts=header.verdicts | skipped)
+            skipped = {index: why for at, index, why in self.skips if at == header.token}
+            header = header._replace(exclusions=header.exclusions | skipped)
             entry = decode_entry(payload)
             command = entry.parts[0]
             staged = await self._state(staged_manifest(model, command.op, command.args))

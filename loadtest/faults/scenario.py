@@ -8,19 +8,21 @@ from itertools import count
 
 from loadtest.faults.history import History, digest
 from loadtest.faults.world import LATE_BY_S, Faults, FaultyConnection
-from rillet.engine import commands, saving
+from rillet.engine import commands, saving, transfer
 from rillet.engine.apply import Outcome
+from rillet.engine.budget import Charge, MemoryBudget
 from rillet.engine.context import Context
 from rillet.engine.engine import Engine
-from rillet.engine.entry import Op, decode_entry
+from rillet.engine.entry import decode_entry
+from rillet.engine.export import file_pieces, from_file
+from rillet.engine.maintenance import Maintenance, Schedule
 from rillet.engine.manifest import Manifest
 from rillet.engine.request import Request, claim_for
-from rillet.engine.upkeep import Schedule, Upkeep
-from rillet.errors import Damaged, Overloaded, RilletError, Unavailable
+from rillet.errors import Damaged, Incompatible, Overloaded, RilletError, Unavailable
 from rillet.events.body import Body
 from rillet.limits import Limits
-from rillet.store.keys import DIRECTORY, model_keys
-from rillet.store.log import Verdict
+from rillet.store.keys import REGISTRY, model_keys
+from rillet.store.log import Exclusion
 
 NAME = "m"
 KEYS = model_keys(NAME)
@@ -31,16 +33,19 @@ STEPS = 2
 THINKING_S = 1.0
 ATTEMPTS = 4
 CALM_WITHIN_S = 60
-SCHEDULE = Schedule(tick=1, fold_small=0.7, trim_after=0.2, sweep_after=0.5, review=15)
+SCHEDULE = Schedule(tick=1, checkpoint_small=0.7, trim_after=0.2, sweep_after=0.5, review=15)
 POISON = "poison"
 """An event whose id starts with this raises once it has changed the model."""
+KILLER = "killer"
+"""One whose id starts with this runs every worker out of memory."""
+HEAVY_ROWS = 12
 
 
 class Worker:
     def __init__(self, redis, faults, on_crash):
         self.connection = FaultyConnection(redis, faults, partial(on_crash, self))
         self.engine = Engine(Context(self.connection, Limits(), key_ttl_s=600.0))
-        self.upkeep = self.engine.context.spawn(Upkeep(self.engine, SCHEDULE).run())
+        self.maintenance = self.engine.context.spawn(Maintenance(self.engine, SCHEDULE).run())
 
 
 class Simulation:
@@ -62,10 +67,10 @@ class Simulation:
         return Worker(self.redis, self.faults, self._replace)
 
     def _replace(self, worker):
-        worker.upkeep.cancel()
+        worker.maintenance.cancel()
         self.workers[self.workers.index(worker)] = self._worker()
         # This key's expiry is on the real clock.
-        self.redis.command("DEL", DIRECTORY.sweeper)
+        self.redis.command("DEL", REGISTRY.sweeper)
 
     async def _ask(self, work, attempts=1):
         """What a client hears from any worker: None for an error or no reply."""
@@ -73,6 +78,8 @@ class Simulation:
             worker = self.dice.choice(self.workers)
             try:
                 reply = await work(worker.engine)
+            except Incompatible:
+                continue
             except Damaged:
                 raise
             except (Unavailable, Overloaded):
@@ -88,10 +95,10 @@ class Simulation:
         claim = claim_for(str(next(self.numbers)).encode(), op, body.data)
 
         def request():
-            return Request(op, body, claim=claim)
+            return Request(op, Charge(MemoryBudget(Limits())), body, claim=claim)
 
         def write(engine):
-            return engine.using(NAME, lambda replica: replica.write(request()))
+            return engine.using(NAME, lambda handle: handle.write(request()))
 
         if outcome := await self._ask(write, ATTEMPTS):
             self.replies[request().key()] = outcome
@@ -102,29 +109,35 @@ class Simulation:
         return {"event_id": event_id, "x": dice.random(), "c": dice.choice("abc"), "y": label}
 
     async def learn(self):
-        await self._send(Op.LEARN, [self._event() for _ in range(self.dice.choice([1, 2, 12]))])
+        await self._send(
+            "learn", [self._event() for _ in range(self.dice.choice([1, 2, HEAVY_ROWS]))]
+        )
 
     async def burst(self):
         await asyncio.gather(*(self.learn() for _ in range(2)), self.label())
 
     async def poison(self):
-        await asyncio.gather(self._send(Op.LEARN, self._event(POISON)), self.burst())
+        await asyncio.gather(self._send("learn", self._event(POISON)), self.burst())
+
+    async def kill(self):
+        events = [self._event(KILLER) for _ in range(HEAVY_ROWS)]
+        await asyncio.gather(self._send("learn", events), self.burst())
 
     async def remember(self):
         event = self._event()
         self.remembered.append(event["event_id"])
-        await self._send(Op.REMEMBER, event)
+        await self._send("remember", event)
 
     async def label(self):
-        await self._send(Op.LABEL, {"event_id": self.dice.choice(self.remembered), "y": True})
+        await self._send("label", {"event_id": self.dice.choice(self.remembered), "y": True})
 
     async def _sight(self, engine):
         era, head = self.history.era, self.history.head
 
-        def look(replica):
-            return replica.look(lambda model: (replica.follower.position, digest(model)))
+        def query(handle):
+            return handle.query(lambda model: (handle.follower.position, digest(model)))
 
-        (position, state), stale = await engine.using(NAME, look)
+        (position, state), stale = await engine.using(NAME, query)
         assert stale or era != self.history.era or position.seq >= head, "a read was not current"
         self.sightings.append((position.token, state))
         return position.token
@@ -149,8 +162,9 @@ class Simulation:
         await self._command(commands.promote, name="c")
 
     async def move(self):
-        if exported := await self._ask(lambda engine: engine.export(NAME)):
-            await self._ask(lambda engine: engine.import_(NAME, exported[0], None))
+        if exported := await self._ask(lambda engine: transfer.export(engine, NAME)):
+            data = b"".join(file_pieces(exported[0]))
+            await self._ask(lambda engine: transfer.import_(engine, NAME, from_file(data), None))
 
     async def unload(self):
         self.dice.choice(self.workers).engine.unload([NAME])
@@ -172,7 +186,7 @@ class Simulation:
         for key, dump in dumps.items():
             if dump:
                 self.redis.command("RESTORE", key, 0, dump)
-        self.redis.command("SADD", DIRECTORY.models, NAME)
+        self.redis.command("SADD", REGISTRY.models, NAME)
         self.history.skips, self.tail_lost = skips, True
         self.history.begin_era()
 
@@ -188,7 +202,7 @@ class Simulation:
     async def run(self, steps):
         dice = self.dice
         common = [self.learn, self.learn, self.burst, self.remember, self.label, self.read] * 2
-        rare = [self.snapshot, self.promote, self.move, self.unload, self.poison]
+        rare = [self.snapshot, self.promote, self.move, self.unload, self.poison, self.kill]
         choices = common + rare + dice.choice([[], [self.lose_tail], [self.recreate]]) * 2
         await self.create()
         scripts = [dice.choices(choices, k=steps) for _ in range(CLIENTS)]
@@ -205,7 +219,7 @@ class Simulation:
             if not self.redis.command("EXISTS", KEYS.log) and not self._meta("unfolded_since"):
                 return
             await asyncio.sleep(1)
-        raise AssertionError("the log was never folded and trimmed")
+        raise AssertionError("the log was never checkpointed and trimmed")
 
     async def _compare(self, finals):
         head, manifest = self._meta("token"), self._meta("manifest")
@@ -216,12 +230,14 @@ class Simulation:
             if header.token in seen:
                 states[header.token] = digest(model)
             for index, (request, result) in enumerate(requests):
-                [key], verdict = request.keys, header.verdicts.get(index)
-                if verdict is Verdict.SKIPPED:
-                    is_poison = request.batch and _has_poison(request.batch)
+                [key], exclusion = request.keys, header.exclusions.get(index)
+                if exclusion is Exclusion.SKIPPED:
+                    is_poison = request.rows and _has(POISON, request.rows)
                     # A lost tail can take a snapshot's chunks with it.
-                    assert is_poison or (self.tail_lost and not request.batch), "wrongly skipped"
-                elif verdict is None:
+                    assert is_poison or (self.tail_lost and not request.rows), "wrongly skipped"
+                elif exclusion is Exclusion.FATAL:
+                    self.faults.counts["fatal entry"] += 1
+                elif exclusion is None:
                     applied[key] += 1
                     self._check_reply(key, result)
         assert max(applied.values(), default=1) == 1, "a request was learned twice"
@@ -255,8 +271,8 @@ def _keys(entries):
     return {key for part in parts for key in part.keys}
 
 
-def _has_poison(batch):
-    return any(event_id.startswith(POISON) for event_id in batch.ids["event_id"].strings())
+def _has(prefix, batch):
+    return any(event_id.startswith(prefix) for event_id in batch.ids["event_id"].strings())
 
 
 def poisonable(learn):
@@ -264,7 +280,9 @@ def poisonable(learn):
 
     def learn_then_fail(model, batch, *args, **options):
         predictions = learn(model, batch, *args, **options)
-        if _has_poison(batch):
+        if _has(KILLER, batch):
+            raise MemoryError
+        if _has(POISON, batch):
             raise ArithmeticError(POISON)
         return predictions
 

@@ -11,10 +11,16 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from unittest.mock import patch
 
-from loadtest.faults.scenario import STEPS, Simulation, poisonable
+from loadtest.faults.scenario import HEAVY_ROWS, STEPS, Simulation, poisonable
 from loadtest.faults.world import SimulatedLoop, SimulatedRedis
 from loadtest.service import RedisServer
+from rillet.engine.admission import HEAVY
 from rillet.engine.model import Model
+from rillet.learners.base import Cost
+
+
+def _cost_by_rows(model, part):
+    return Cost(HEAVY.seconds * (sum(part.sizes) + 1) / HEAVY_ROWS)
 
 
 @contextmanager
@@ -24,9 +30,11 @@ def simulator(folder):
         server = stack.enter_context(RedisServer(folder, appendonly="no", rdbcompression="no"))
         stack.enter_context(patch.object(Model, "learn", poisonable(Model.learn)))
         # Otherwise measured times would decide where tasks take turns.
-        stack.enter_context(patch("rillet.engine.pace.INLINE_UP_TO_S", float("inf")))
+        stack.enter_context(patch("rillet.engine.meter.INLINE_UP_TO_S", float("inf")))
         # Small enough for payloads to take both of their ways.
         stack.enter_context(patch("rillet.store.log.INLINE_BYTES", 600))
+        # The larger requests are then provisional.
+        stack.enter_context(patch("rillet.engine.admission.cost_of", _cost_by_rows))
         yield partial(_run_seed, SimulatedRedis(server.client))
 
 

@@ -73,7 +73,7 @@ class Marks:
         found = from_each_file(self.folder, lambda path: MARK.findall(path.read_bytes()))
         return {mark.decode() for marks in found for mark in marks}
 
-    def look(self):
+    def query(self):
         for mark in self.sent.keys() - self._on_disk():
             self.lifetimes.append(time.monotonic() - self.sent.pop(mark))
 
@@ -91,13 +91,13 @@ def soak(service, api, seconds):
             events += len(body)
         elapsed = time.monotonic() - started
         if number % (ROUNDS_PER_S * LOOK_EVERY_S) == 0:
-            marks.look()
+            marks.query()
         if number % (ROUNDS_PER_S * REPORT_EVERY_S) == 0 or elapsed >= seconds:
             marks.send()
             worker = service.worker_mib() * 2**20
             memory = redis.info("memory")
             disk = sum(from_each_file(service.data_dir, lambda path: path.stat().st_size))
-            models = sum(card["memory_bytes"] for card in api.get("/v1/models").json()["models"])
+            models = sum(info["memory_bytes"] for info in api.get("/v1/models").json()["models"])
             print(
                 f"{elapsed:7.0f} {events:9} {worker / MB:10.1f} {memory['used_memory'] / MB:9.1f}"
                 f" {memory['used_memory_rss'] / MB:13.1f} {disk / MB:8.1f} {models / MB:10.1f}",
@@ -120,7 +120,7 @@ def main():
         print(f"{left} marked events left Redis's files, the slowest after {longest:.0f} s")
         print(f"{len(marks.sent)} were still there, the oldest sent {oldest:.0f} s ago")
         service.stop()
-        marks.look()
+        marks.query()
         print(f"{len(marks.sent)} are there after a clean stop")
 
 

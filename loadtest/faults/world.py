@@ -114,7 +114,7 @@ class FaultyConnection(Connection):
     """After a crash nothing more gets through, and `on_crash` is called."""
 
     def __init__(self, redis, faults, on_crash):
-        self.timeout_s, self.stalled = 0.5, False
+        self.timeout_s, self.stalled, self._data_dir = 0.5, False, None
         self._redis, self._faults, self._on_crash = redis, faults, on_crash
         self._paused_until = 0.0
         self.crashed = False

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from loadtest.topologies.sets import DETECTION_MS, FAULTS, ClusterSet, SentinelSet
 from loadtest.topologies.traffic import Traffic, two_services
-from rillet.store.keys import DIRECTORY, model_keys
+from rillet.store.keys import REGISTRY, model_keys
 
 SETS = {"sentinel": SentinelSet, "cluster": ClusterSet}
 MODELS = "clicks", "fraud", "prices"
-KEYS = *(model_keys(name).meta for name in MODELS), DIRECTORY.models
+KEYS = *(model_keys(name).meta for name in MODELS), REGISTRY.models
 
 
 def exercise(servers, traffic, failovers):

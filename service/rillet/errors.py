@@ -71,6 +71,10 @@ class Damaged(Unavailable):
     """Stored state that this build cannot open. It is left as it is."""
 
 
+class Incompatible(Damaged):
+    """Stored state that is sound, but is for another release or a larger worker."""
+
+
 _BY_STATUS = {error.status: error for error in RilletError.__subclasses__()}
 
 

@@ -2,15 +2,17 @@
 
 import functools
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Literal, Protocol, Self, TypeVar, cast, overload
 
 import numba
 import numpy as np
 import xxhash
 from numba.core import caching
+from numba.core.registry import CPUDispatcher
 from numpy.typing import NDArray
 
 from rillet.cache import KERNEL_CACHE
@@ -25,6 +27,13 @@ U8 = NDArray[np.uint8]
 U64 = NDArray[np.uint64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Inline = Literal["llvm", "numba"] | None
+LARGEST = sys.float_info.max
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
 
 as_int = cast(Callable[[Any], int], np.int64)
 """Numba's `int` keeps narrow, unsigned and literal types, and compiles a callee for each."""
@@ -41,10 +50,6 @@ def _source_digest(module: str) -> str:
     source = path.read_text(encoding="utf-8") if path.exists() else ""
     imported = "".join(_source_digest(name) for name in _OWN_IMPORT.findall(source))
     return xxhash.xxh3_64_hexdigest((source + imported).encode())
-
-
-def _compile(function: Function, **options: Any) -> Function:
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
 class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
@@ -72,51 +77,58 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def _cached(function: Function, nogil: bool = True, **options: Any) -> Function:
-    compiled: Any = _compile(function, nogil=nogil, **options)
+def _compile(function: Function, reorders_sums: bool, **options: Any) -> Any:
+    fastmath = _REORDERED_SUMS if reorders_sums else False
+    return numba.njit(error_model="numpy", fastmath=fastmath, _nrt=False, **options)(function)
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(*, holds_gil: bool = ..., reorders_sums: bool = ...) -> Decorator: ...
+def kernel(function: Any = None, /, *, holds_gil: bool = False, reorders_sums: bool = False) -> Any:
+    """Compiles on first use, and caches. A kernel creates no arrays, so it counts no references.
+
+    Arithmetic is strict, so that workers agree. `reorders_sums` lets sums run in vector lanes, the
+    same way on one CPU. `holds_gil` is for work that takes less time than getting it back would.
+    """
+    if function is None:
+        return functools.partial(kernel, holds_gil=holds_gil, reorders_sums=reorders_sums)
+    compiled = _compile(function, reorders_sums, nogil=not holds_gil)
     compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+    return compiled
 
 
-def _part(function: Function, **options: Any) -> Function:
-    # Code that unpacks Python's arguments would take longer to compile than the part itself.
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+class _Inner(CPUDispatcher):  # type: ignore[misc]
+    @functools.cached_property
+    def _callable(self) -> Any:
+        return _compile(self.py_func, bool(self.targetoptions["fastmath"]))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._callable(*arguments)
 
 
-def kernel(function: Function) -> Function:
-    """Compiles on first use, with strict arithmetic so that replicas agree."""
-    return _cached(function)
+@overload
+def inner_kernel(function: Function, /) -> Function: ...
+@overload
+def inner_kernel(*, inline: Inline = ..., reorders_sums: bool = ...) -> Decorator: ...
+def inner_kernel(
+    function: Any = None, /, *, inline: Inline = None, reorders_sums: bool = False
+) -> Any:
+    """A kernel for other kernels, which is cached within them. A test can still call it.
 
-
-def tight_kernel(function: Function) -> Function:
-    """A kernel that neither creates nor returns arrays, and so skips reference counting."""
-    return _cached(function, _nrt=False)
-
-
-def brief_kernel(function: Function) -> Function:
-    """A tight kernel that keeps the GIL, as it takes less time than getting it back would."""
-    return _cached(function, nogil=False, _nrt=False)
-
-
-def summing_kernel(function: Function) -> Function:
-    """A tight kernel whose sums may be reordered into vector lanes, the same way on one CPU."""
-    return _cached(function, _nrt=False, fastmath=_REORDERED_SUMS)
-
-
-def inner_kernel(function: Function) -> Function:
-    """A tight kernel that is cached within its callers. A call from Python would crash."""
-    return _part(function)
-
-
-def inner_summing_kernel(function: Function) -> Function:
-    return _part(function, fastmath=_REORDERED_SUMS)
-
-
-def inlined_kernel(function: Function) -> Function:
-    """An inner kernel for tight loops, where passing tuples of arrays would cost the most."""
-    return _part(function, forceinline=True)
-
-
-def merged_kernel(function: Function) -> Function:
-    """An inner kernel that is compiled with its one caller, since it has large parts itself."""
-    return _part(function, inline="always")
+    Code that unpacks Python's arguments would take longer to compile than most of these do, so
+    that is made only for such a call. Inlining by "llvm" suits tight loops, where passing tuples of
+    arrays would cost the most, and by "numba" a large kernel that has one caller.
+    """
+    if function is None:
+        return functools.partial(inner_kernel, inline=inline, reorders_sums=reorders_sums)
+    options = {
+        "forceinline": inline == "llvm",
+        "inline": "always" if inline == "numba" else "never",
+    }
+    compiled = _compile(
+        function, reorders_sums, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
+    )
+    compiled.__class__ = _Inner
+    return compiled

@@ -28,7 +28,13 @@ class Limits:
     max_queued_requests: int = 10_000
     """Requests waiting on one model in one worker."""
     max_queued_bytes: int = 512 * MIB
-    """Request bodies that one worker holds at a time."""
+    """Memory for all of one worker's requests: their bodies, decoded events and replies."""
+    max_request_bytes: int = 384 * MIB
+    """The same for one request."""
+    max_request_s: float = 120.0
+    """Estimated time that a model needs for one request."""
+    max_growth_bytes: int = 1024 * MIB
+    """Estimated memory that one request adds to a model."""
     max_backlog_s: float = 30.0
     """Estimated time that one model needs for the events already waiting."""
     max_loaded_bytes: int = 4096 * MIB

@@ -23,7 +23,7 @@ def role_for(method, path):
     if last in WRITES or "/users/" in path:
         return "write"
     reads = last in ("predict", "recommendations", "similar") or method == "GET"
-    return "read" if reads and last != "export" else "admin"
+    return "read" if reads and last not in ("export", "backup") else "admin"
 
 
 @pytest.fixture(scope="module")

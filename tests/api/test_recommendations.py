@@ -62,3 +62,11 @@ def test_bad_queries_and_other_kinds_are_refused(api, shop, create):
     other = create("regressor")
     assert "regressor" in ok(api.get(f"{other}/recommendations?user=u"), 422)["detail"]
     assert "regressor" in ok(api.delete(f"{other}/users/u"), 422)["detail"]
+
+
+def test_the_catalogue_counts_once_toward_memory(api, create):
+    model = create("recommender", algorithm="factorization")
+    items = [{"item": n, "categories": [f"c{n}", f"d{n}"], "title": "x" * 400} for n in range(5000)]
+    ok(api.post(f"{model}/items", json=items))
+    alone = ok(api.get(model))["memory_bytes"]
+    assert alone < 1.3 * len(api.get(f"{model}/export").content)

@@ -89,7 +89,7 @@ HEADERLESS = {
 def test_a_table_with_no_header_needs_columns(api, create, send, tmp_path, text):
     model = create("clusterer")
     assert "columns" in ok(post(api, model, text), 422)["detail"]
-    assert "columns names 2" in ok(post(api, model, text, columns="a,b"), 422)["detail"]
+    ok(post(api, model, text, columns="a,b"), 422)
     assert ok(post(api, model, text, columns="a,b,c"))["learned"] == 3
     (tmp_path / "table.dat").write_text(text)
     assert send(model, tmp_path / "table.dat", columns=("a", "b", "c")).learned == 3

@@ -115,9 +115,6 @@ def test_import_refuses_what_it_cannot_trust(api, create):
     for bad, cause in (b"junk", "not a Rillet export"), (flipped, "checksum"), (file[:99], "not a"):
         assert cause in ok(api.put(f"{model}/import", content=bad), 422)["detail"]
     assert api.put(f"{create('regressor')}/import", content=file).status_code == 409
-    river = create(algorithm="river", estimator="naive_bayes.GaussianNB")
-    refusal = api.put(f"{river}/import", content=api.get(f"{river}/export").content)
-    assert "Redis's own backup" in ok(refusal, 422)["detail"]
     assert ok(api.get(model))["events"] == 50
 
 

@@ -142,7 +142,7 @@ def test_a_result_is_merged_only_once(backfill, client, model, history, monkeypa
     with pytest.raises(Conflict, match="spec"):
         client.merge_history(model(kind="anomaly", algorithm="multivariate"), body)
     for bad in body[:-1], client.export_model(name):
-        with pytest.raises(Invalid, match="not the result of a backfill"):
+        with pytest.raises(Invalid, match=r"cut short|the result of a backfill"):
             client.merge_history(name, bad)
     assert client.model(name)["events"] == ROWS
 

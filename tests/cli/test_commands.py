@@ -7,7 +7,7 @@ from loadtest.service import free_port
 from rillet.cli import app
 from rillet.cli.failures import BAD_INPUT, CONFLICT, NOT_FOUND, UNAVAILABLE
 from rillet.cli.options import KINDS, parse_settings
-from rillet.learners.registry import ALGORITHMS
+from rillet.learners import registry
 
 
 def lines_of(events):
@@ -122,7 +122,7 @@ def test_model_names_are_completed(rillet, model):
 
 
 def test_the_help_lists_every_kind():
-    assert set(KINDS) == set(ALGORITHMS)
+    assert set(KINDS) == set(registry.KINDS)
 
 
 def test_every_option_is_an_environment_variable():

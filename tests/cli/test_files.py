@@ -100,4 +100,5 @@ def test_a_closed_pipe_ends_predict_quietly(model, long_table):
     with started("predict", model, long_table) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == ("", 141)
+        assert process.stderr.read() == "warning: the model has never learned 'x'\n"
+        assert process.wait() == 141

@@ -11,7 +11,7 @@ def anyio_backend():
 
 @pytest.fixture(scope="session")
 def quiet_redis(tmp_path_factory):
-    """No service tends the models in this one."""
+    """No service maintains the models in this one."""
     with RedisServer(tmp_path_factory.mktemp("quiet"), appendonly="no") as server:
         yield server
 

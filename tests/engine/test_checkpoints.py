@@ -4,9 +4,10 @@ import os
 import pytest
 
 from rillet.engine import commands, saving
+from rillet.engine.listing import listing
 from rillet.engine.manifest import FORMAT, Manifest
 from rillet.errors import Damaged, Overloaded, RilletError, Unavailable
-from rillet.store.vault import LeaseLost, Vault
+from rillet.store.checkpoints import CheckpointStore, LeaseLost
 from tests.engine.workers import KEYS, NAME
 from tests.support import clicks
 
@@ -22,13 +23,13 @@ def needed_chunks(redis):
 
 
 def before_each(monkeypatch, method, step):
-    original = getattr(Vault, method)
+    original = getattr(CheckpointStore, method)
 
-    async def preceded(vault, *args):
+    async def preceded(checkpoints, *args):
         await step(*args)
-        return await original(vault, *args)
+        return await original(checkpoints, *args)
 
-    monkeypatch.setattr(Vault, method, preceded)
+    monkeypatch.setattr(CheckpointStore, method, preceded)
 
 
 async def test_a_large_model_goes_on_learning_while_saved_and_then_writes_only_changes(
@@ -58,7 +59,7 @@ async def test_a_large_model_goes_on_learning_while_saved_and_then_writes_only_c
     other = new_worker()
     await other.events()
     assert await other.see() == await worker.see()
-    follower = other.replicas[NAME].follower
+    follower = other.handles[NAME].follower
     await follower.reload()
     monkeypatch.setattr(follower, "catch_up", lambda: asyncio.sleep(0))
     assert await other.see() == frozen_state
@@ -92,12 +93,12 @@ async def test_a_worker_that_stalls_past_its_lease_cannot_replace_a_newer_checkp
 async def test_the_lease_is_renewed_while_it_is_held(worker, redis, monkeypatch):
     monkeypatch.setattr(saving, "RENEW_EVERY_S", 0.01)
     await worker.events()
-    async with saving.lease(worker.replicas[NAME]), asyncio.timeout(30):
+    async with saving.lease(worker.handles[NAME]), asyncio.timeout(30):
         redis.hset(KEYS.meta, "lease_until", 0)
         while redis.hget(KEYS.meta, "lease_until") == b"0":
             await asyncio.sleep(0.01)
         with pytest.raises(Overloaded):
-            async with saving.lease(worker.replicas[NAME], wait_s=0):
+            async with saving.lease(worker.handles[NAME], wait_s=0):
                 pass
     assert not redis.hexists(KEYS.meta, "lease")
 
@@ -116,7 +117,7 @@ async def test_chunks_that_a_checkpoint_failed_to_drop_go_without_another_write(
         await worker.checkpoint()
     assert stored_chunks(redis) > needed_chunks(redis)
     monkeypatch.undo()
-    await worker.tend()
+    await worker.maintain()
     assert stored_chunks(redis) == needed_chunks(redis)
 
 
@@ -127,10 +128,10 @@ async def test_an_unknown_format_is_refused_and_left_as_it_is(worker, new_worker
     for refused in other.events(), other.send(clicks(1)):
         with pytest.raises(Damaged, match=f"format {FORMAT + 1}"):
             await refused
-    await worker.tend()
+    await worker.maintain()
     assert redis.hgetall(KEYS.meta) == stored
-    [(card, _)] = await other.survey()
-    assert "format" in card["error"]
+    [(info, _)] = await listing(other, asks_others=False)
+    assert "format" in info["error"]
 
 
 async def test_a_damaged_checkpoint_is_rewritten_by_a_worker_that_holds_the_model(
@@ -142,9 +143,9 @@ async def test_a_damaged_checkpoint_is_rewritten_by_a_worker_that_holds_the_mode
     other = new_worker()
     with pytest.raises(Damaged, match="checksum"):
         await other.events()
-    await worker.tend()
+    await worker.maintain()
     assert await other.see() == await worker.see()
-    assert not (await other.vault.status()).damaged
+    assert not (await other.store.status()).damaged
 
 
 async def test_a_checkpoint_that_cannot_be_opened_is_reported(worker, new_worker, redis):
@@ -153,13 +154,13 @@ async def test_a_checkpoint_that_cannot_be_opened_is_reported(worker, new_worker
     redis.hset(KEYS.meta, "manifest", Manifest(FORMAT, []).text())
     with pytest.raises(Damaged):
         await new_worker().events()
-    [(card, _)] = await new_worker().survey()
-    assert "cannot be opened" in card["error"]
+    [(info, _)] = await listing(new_worker(), asks_others=False)
+    assert "cannot be opened" in info["error"]
 
 
 async def test_restoring_a_damaged_snapshot_fails_and_leaves_the_model(worker, new_worker, redis):
     await worker.send(clicks(10))
-    await worker.using(NAME, lambda replica: saving.take_snapshot(replica, "s"))
+    await worker.using(NAME, lambda handle: saving.take_snapshot(handle, "s"))
     redis.delete(KEYS.chunks)
     await worker.send(clicks(10))
     with pytest.raises(RilletError):

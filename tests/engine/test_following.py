@@ -1,9 +1,11 @@
 import asyncio
+import json
 
 import pytest
 
 from loadtest.faults.scenario import POISON, poisonable
 from rillet.engine import saving
+from rillet.engine.listing import listing
 from rillet.engine.model import Model
 from rillet.errors import Damaged, Invalid, RilletError
 from rillet.store.log import Log
@@ -41,13 +43,13 @@ async def test_a_request_that_fails_only_elsewhere_is_not_skipped(worker, new_wo
     await worker.send(POISONED)
     monkeypatch.setattr(Model, "learn", poisonable(Model.learn))
     waiting = asyncio.Event()
-    status = type(worker.vault).status
+    status = type(worker.store).status
 
-    async def noting(vault):
+    async def noting(checkpoints):
         waiting.set()
-        return await status(vault)
+        return await status(checkpoints)
 
-    monkeypatch.setattr(type(worker.vault), "status", noting)
+    monkeypatch.setattr(type(worker.store), "status", noting)
     reading = asyncio.create_task(new_worker().events())
     await waiting.wait()
     await worker.checkpoint()
@@ -73,8 +75,8 @@ async def test_requests_that_a_checkpoint_swallowed_get_their_replies(new_worker
     await quick.send(clicks(20))
     append = Log.append
 
-    async def overtaken(log, *args):
-        receipt = await append(log, *args)
+    async def overtaken(log, *args, **options):
+        receipt = await append(log, *args, **options)
         await quick.checkpoint()
         await log.trim(0)
         return receipt
@@ -87,10 +89,10 @@ async def test_requests_that_a_checkpoint_swallowed_get_their_replies(new_worker
         slow.send({"event_id": "a", "price": 3}, "remember", predict=True),
         return_exceptions=True,
     )
-    assert learned == ({"learned": 2, "events": 22}, [None, None])
+    assert learned == ({"learned": 2, "events": 22}, [b"null", b"null"])
     assert isinstance(refused, Invalid)
     assert labelled.counts == {"learned": 0, "events": 22, "unknown": ["never"]}
-    assert remembered.predictions[0]["event_id"] == "a"
+    assert json.loads(remembered.predictions[0])["event_id"] == "a"
     assert await slow.see() == await quick.see()
 
 
@@ -102,10 +104,10 @@ async def test_another_builds_checkpoint_replaces_the_copy_in_memory(
     # As if this machine rounded differently.
     await other.see(lambda model: setattr(model, "deduplicated", 1))
     await worker.checkpoint()
-    await other.tend()
+    await other.maintain()
     assert await other.see() != await worker.see()
     monkeypatch.setattr(saving, "build", lambda: "another build")
-    await other.tend()
+    await other.maintain()
     assert await other.see() == await worker.see()
 
 
@@ -118,7 +120,7 @@ async def test_a_lost_tail_is_noticed_though_its_numbers_are_used_again(worker, 
     other = new_worker()
     await other.send(clicks(5, seed=1))
     assert await worker.see() == await other.see()
-    assert (await worker.vault.status()).lost_tails == 1
+    assert (await worker.store.status()).lost_tails == 1
 
 
 def flip_a_bit(redis, token):
@@ -132,7 +134,7 @@ DAMAGE = {
     "no payload": lambda redis, token: redis.hdel(KEYS.log, token),
     "no header": lambda redis, token: redis.hdel(KEYS.log, "2"),
     "unreadable header": lambda redis, token: redis.hset(KEYS.log, "2", "nonsense"),
-    "unreadable verdict": lambda redis, token: redis.hset(
+    "unreadable exclusion": lambda redis, token: redis.hset(
         KEYS.log, "2", redis.hget(KEYS.log, "2") + b"?"
     ),
 }
@@ -150,11 +152,11 @@ async def test_a_damaged_log_is_reported_until_a_worker_that_is_past_it_saves(
         await other.events()
     with pytest.raises(Damaged):
         await other.send(clicks(1))
-    [(card, status)] = await other.survey()
-    assert "log" in card["error"]
+    [(info, status)] = await listing(other, asks_others=False)
+    assert "log" in info["error"]
     assert status.head == 3
 
-    await worker.tend_until(lambda: not redis.exists(KEYS.log))
+    await worker.maintain_until(lambda: not redis.exists(KEYS.log))
     assert await other.see() == await worker.see()
-    [(card, _)] = await other.survey()
-    assert "error" not in card
+    [(info, _)] = await listing(other, asks_others=False)
+    assert "error" not in info

@@ -26,7 +26,7 @@ def test_a_batch_comes_back_from_the_log_unchanged(events):
     batch = batch_of(events, spec.event_schema("learn"))
     payload = encode_entry(Entry([Part("learn", [2**64 - 1], [batch.size], batch)], 600))
     [part] = decode_entry(payload).parts
-    np.testing.assert_equal(astuple(part.batch), astuple(batch))
+    np.testing.assert_equal(astuple(part.rows), astuple(batch))
     assert part.keys == [2**64 - 1]
 
 
@@ -37,9 +37,9 @@ def through_the_log(numbers):
     batch = Batch(size, ["a"], table, Sparse.empty(size, np.uint64))
     payload = encode_entry(Entry([Part("learn", [1], [size], batch)], 600))
     [part] = decode_entry(payload).parts
-    np.testing.assert_array_equal(part.batch.numbers.columns, table.columns)
-    assert part.batch.numbers.values.flags.writeable
-    return part.batch.numbers.values, round(len(payload) / size)
+    np.testing.assert_array_equal(part.rows.numbers.columns, table.columns)
+    assert part.rows.numbers.values.flags.writeable
+    return part.rows.numbers.values, round(len(payload) / size)
 
 
 NORMAL = np.random.default_rng(0).normal(size=COMPACTED_FROM_VALUES)

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from loadtest.service import RedisServer, Service
-from rillet.store.keys import DIRECTORY, model_keys
+from rillet.store.keys import REGISTRY, model_keys
 from tests.support import clicks, eventually, ok
 
 LINEAR = {"kind": "classifier", "algorithm": "linear"}
@@ -125,7 +125,7 @@ def damaged_copy(service, name):
     for source, target in zip(model_keys(name), model_keys(copy), strict=True):
         redis.copy(source, target)
     redis.hset(model_keys(copy).chunks, redis.hkeys(model_keys(copy).chunks)[0], "rot")
-    redis.sadd(DIRECTORY.models, copy)
+    redis.sadd(REGISTRY.models, copy)
     return copy
 
 

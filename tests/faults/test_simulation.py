@@ -16,7 +16,14 @@ def run_seed(tmp_path):
 
 def test_every_worker_agrees_with_the_replay(run_seed):
     happened = sum((run_seed(seed, steps=4) for seed in range(36)), Counter())
-    assert happened.keys() >= {*dict(Faults.CHANCES), "lose_tail", "recreate", "poison", "snapshot"}
+    assert happened.keys() >= {
+        *dict(Faults.CHANCES),
+        "lose_tail",
+        "recreate",
+        "poison",
+        "snapshot",
+        "fatal entry",
+    }
 
 
 def test_a_seed_repeats_exactly(run_seed):
@@ -30,8 +37,8 @@ def test_an_entry_lost_while_it_is_fetched_is_not_damage(run_seed):
 def drop_idempotency_keys(monkeypatch):
     append = Log.append
 
-    def without_claims(log, incarnation, ticket, payload, claims, *rest):
-        return append(log, incarnation, ticket, payload, [], *rest)
+    def without_claims(log, incarnation, ticket, payload, claims, *rest, **options):
+        return append(log, incarnation, ticket, payload, [], *rest, **options)
 
     monkeypatch.setattr(Log, "append", without_claims)
 

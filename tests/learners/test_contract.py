@@ -5,16 +5,16 @@ import json
 import numpy as np
 import pytest
 
+from rillet.engine.variant import Variant
 from rillet.learners.estimator import Estimator
-from rillet.learners.registry import ALGORITHMS, learner_type, parse_spec
+from rillet.learners.registry import all_algorithms, learner_type, parse_spec
+from rillet.state.stateful import Stateful
 from tests.support import copied_state, learn, predict
 
 COUNT = 600
 
 
-@pytest.fixture(
-    params=[(kind, name) for kind, names in ALGORITHMS.items() for name in names], ids="-".join
-)
+@pytest.fixture(params=all_algorithms(), ids="-".join)
 def cases(request):
     """For each of the learner's examples, a spec and events for it."""
     kind, algorithm = request.param
@@ -56,7 +56,7 @@ def test_reading_changes_nothing(cases):
             before = copied_state(asked)
             predict(asked, questions(spec, events[-20:] + strange), detail=True)
             asked.summary()
-            if asked.learner.portable:
+            if not asked.learner.is_pickled:
                 np.testing.assert_equal(copied_state(asked), before)
             assert learn(asked, part) == learn(untouched, part)
 
@@ -117,14 +117,54 @@ def test_extreme_values_leave_answers_finite(cases):
         assert_finite(model.summary())
 
 
-def test_memory_levels_off(cases):
+CAPS = "max_users", "max_items", "max_keys", "max_nodes", "max_edges", "max_categories"
+
+
+def with_new_ids(spec, events, turn):
+    ids = {name for role in spec.roles("learn") if role.type == "id" for name in role.fields}
+    return [
+        event
+        | {
+            name: f"{event[name]}/{turn}-{row % 64}"
+            for name in ids & event.keys()
+            if name != "type"
+        }
+        | {"visit": f"v{turn}-{row}"}
+        for row, event in enumerate(events)
+    ]
+
+
+def capped(spec):
+    given = spec.as_json()
+    steps = {"steps": [capped(step).as_json() for step in spec.chain()]} if "steps" in given else {}
+    return parse_spec(given | {cap: 1024 for cap in CAPS if cap in given} | steps)
+
+
+def test_memory_levels_off_under_ever_new_ids(cases):
     for spec, events in cases:
-        model = Estimator(spec)
-        if not model.learner.portable:
+        model = Estimator(capped(spec))
+        if model.learner.is_pickled:
             continue
-        for _ in range(10):
-            learn(model, events)
+        for turn in range(30):
+            learn(model, with_new_ids(spec, events[:200], turn))
         settled = model.array_bytes()
-        for _ in range(20):
-            learn(model, events)
+        for turn in range(30, 90):
+            learn(model, with_new_ids(spec, events[:200], turn))
         assert model.array_bytes() <= 1.5 * settled
+
+
+def undeclared(stateful):
+    """Public attributes that are not stored, which a reload would silently reset."""
+    declared = [*stateful.declared()]
+    names = {key.path[0] for key, _ in declared}
+    owner = type(stateful).__name__
+    found = {f"{owner}.{name}" for name in vars(stateful).keys() - names if name[0] != "_"}
+    parts = (part for _, v in declared for part in (v if isinstance(v, tuple) else [v]))
+    return found.union(*(undeclared(part) for part in parts if isinstance(part, Stateful)))
+
+
+def test_every_public_attribute_is_stored(cases):
+    for spec, events in cases:
+        variant = Variant(spec)
+        learn(variant.estimator, events)
+        assert {name.partition(".")[2] for name in undeclared(variant)} <= {"spec", "model"}

@@ -3,8 +3,8 @@ from collections import OrderedDict
 import numpy as np
 
 from rillet.events.texts import Texts, hash_text
-from rillet.learners.blobs import Blobs
-from rillet.learners.ids import NONE, IdTable
+from rillet.learners.common.blobs import Blobs
+from rillet.learners.common.ids import NONE, IdTable
 
 
 def test_table_follows_an_ordered_dict():

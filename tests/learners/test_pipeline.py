@@ -72,10 +72,10 @@ def test_how_events_are_read_can_be_said_in_any_step():
     assert parse_spec(spec.as_json()) == spec
 
 
-def test_a_river_step_makes_the_pipeline_unportable():
+def test_a_river_step_makes_the_pipeline_pickled():
     river = {"kind": "classifier", "algorithm": "river"}
-    assert estimator("pipeline", steps=[PCA, CLASSIFIER]).learner.portable
-    assert not estimator("pipeline", steps=[PCA, river]).learner.portable
+    assert not estimator("pipeline", steps=[PCA, CLASSIFIER]).learner.is_pickled
+    assert estimator("pipeline", steps=[PCA, river]).learner.is_pickled
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import pytest
 
 from loadtest.service import RedisServer
 from rillet.errors import Unavailable
+from rillet.store.checkpoints import CheckpointStore, LeaseLost, Saved
 from rillet.store.connection import Connection
 from rillet.store.keys import model_keys
-from rillet.store.log import INLINE_BYTES, Claim, Log, Ticket, Verdict
-from rillet.store.vault import LeaseLost, Saved, Vault
+from rillet.store.log import INLINE_BYTES, Claim, Exclusion, Log, Ticket
 
 pytestmark = pytest.mark.anyio
 KEYS = model_keys("m")
@@ -25,7 +25,11 @@ def server(tmp_path_factory):
 
 class Model:
     def __init__(self, connection, redis):
-        self.log, self.vault, self.redis = Log(connection, "m"), Vault(connection, "m"), redis
+        self.log, self.checkpoints, self.redis = (
+            Log(connection, "m"),
+            CheckpointStore(connection, "m"),
+            redis,
+        )
 
     async def append(self, counter, payload=b"rows", claims=(), holder=""):
         ticket = Ticket("writer", counter)
@@ -36,7 +40,7 @@ class Model:
         return self.start._replace(seq=header.seq, token=header.token)
 
     async def switch(self, holder, position, chunk_ids=()):
-        await self.vault.switch(holder, position, SAVED, chunk_ids, "build", None)
+        await self.checkpoints.switch(holder, position, SAVED, chunk_ids, "build", None)
 
 
 @pytest.fixture
@@ -44,8 +48,8 @@ async def model(server):
     server.client.flushall()
     connection = Connection(server.url, timeout_s=30)
     model = Model(connection, server.client)
-    await model.vault.create(b"{}", SAVED)
-    model.start = (await model.vault.checkpoint()).position
+    await model.checkpoints.create(b"{}", SAVED)
+    model.start = (await model.checkpoints.checkpoint()).position
     yield model
     await connection.close()
 
@@ -74,13 +78,15 @@ async def test_keys_are_known_across_a_change_of_generation(model):
     model.redis.hset(KEYS.receipts, "since", 0)
     claims = [Claim(0, b"key", b"body"), Claim(1, b"key", b"else"), Claim(2, b"new", b"body")]
     header = await model.append(2, claims=claims)
-    assert header.verdicts == {0: Verdict.DUPLICATE, 1: Verdict.KEY_REUSED}
+    assert header.exclusions == {0: Exclusion.DUPLICATE, 1: Exclusion.KEY_REUSED}
     assert model.redis.ttl(KEYS.old_receipts) > 0
 
 
 async def test_only_folded_entries_are_trimmed_and_a_reader_behind_them_is_told(model):
     headers = [await model.append(counter) for counter in range(1, 151)]
-    await model.switch(await model.vault.lease(model.start.incarnation), model.after(headers[-2]))
+    await model.switch(
+        await model.checkpoints.lease(model.start.incarnation), model.after(headers[-2])
+    )
     await model.log.trim(60)
     assert await model.log.read(model.start)
     await model.log.trim(0)
@@ -91,7 +97,7 @@ async def test_only_folded_entries_are_trimmed_and_a_reader_behind_them_is_told(
 async def test_a_checkpoint_must_be_leased_newer_whole_and_on_the_history(model):
     first, second = [model.after(await model.append(counter)) for counter in (1, 2)]
     third = model.after(await model.append(3))
-    holder = await model.vault.lease(model.start.incarnation)
+    holder = await model.checkpoints.lease(model.start.incarnation)
     await model.switch(holder, second)
     for refused in (
         model.switch(holder, first),
@@ -102,22 +108,22 @@ async def test_a_checkpoint_must_be_leased_newer_whole_and_on_the_history(model)
     ):
         with pytest.raises(LeaseLost):
             await refused
-    assert (await model.vault.checkpoint()).position == second
+    assert (await model.checkpoints.checkpoint()).position == second
 
 
 async def test_a_former_holder_can_change_nothing(model):
-    former = await model.vault.lease(model.start.incarnation)
-    assert await model.vault.lease(model.start.incarnation) is None
+    former = await model.checkpoints.lease(model.start.incarnation)
+    assert await model.checkpoints.lease(model.start.incarnation) is None
     model.redis.hset(KEYS.meta, "lease_until", 0)
-    holder = await model.vault.lease(model.start.incarnation)
-    await model.vault.put_chunks(holder, {"kept": b"1"})
+    holder = await model.checkpoints.lease(model.start.incarnation)
+    await model.checkpoints.put_chunks(holder, {"kept": b"1"})
     for refused in (
-        model.vault.put_chunks(former, {"added": b"1"}),
-        model.vault.finish_checkpoint(former, ["kept"]),
+        model.checkpoints.put_chunks(former, {"added": b"1"}),
+        model.checkpoints.finish_checkpoint(former, ["kept"]),
         model.append(1, holder=former),
     ):
         with pytest.raises(Unavailable):
             await refused
-    await model.vault.release(former)
-    assert await model.vault.chunk_ids() == {"kept"}
+    await model.checkpoints.release(former)
+    assert await model.checkpoints.chunk_ids() == {"kept"}
     assert model.redis.hget(KEYS.meta, "lease") == holder.encode()

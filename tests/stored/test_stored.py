@@ -1,13 +1,37 @@
 """Models saved by earlier builds must open, whole. Never regenerate a fixture to pass these."""
 
+import asyncio
+import copy
+import json
+import re
+from types import SimpleNamespace
+from uuid import uuid4
+
+import numpy as np
 import pytest
 
-from rillet.engine.manifest import FORMAT
-from rillet.store.keys import model_keys
-from tests.stored.fixture import FOLDER, Fixture, interview, predictions, specs
-from tests.support import ok
+from rillet.engine.commands import Saved
+from rillet.engine.manifest import FORMAT, Manifest, read_state
+from rillet.engine.model import Model
+from tests.stored.fixture import (
+    FOLDER,
+    Fixture,
+    answers_path,
+    checkpoint_answers,
+    interview,
+    predictions,
+    specs,
+)
+from tests.support import copied_state, ok
 
 PATHS = sorted(FOLDER.glob("format-*/*.msgpack.xz"))
+MIGRATED = re.compile(
+    # River's inputs and targets went from plain moments to the running scale.
+    r".*\.(inputs\.moments|target_moments)"
+    # A pickle's bytes differ each time that it is made.
+    r"|.*\.pickle"
+)
+"""Keys that an upgrade drops or rewrites."""
 
 
 def within_rounding(expected):
@@ -26,19 +50,65 @@ def test_every_format_has_a_fixture():
     assert {path.parent.name for path in PATHS} == {f"format-{n + 1}" for n in range(FORMAT)}
 
 
-@pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_saved_model_answers_as_it_did(api, redis_server, path):
-    fixture, name = Fixture.read(path), f"{path.parent.name}-{path.name}"
-    model = f"/v1/models/{name}"
-    transaction = redis_server.client.pipeline()
-    for part, fields in fixture.hashes.items():
-        transaction.hset(getattr(model_keys(name), part), mapping=fields)
-    transaction.execute()
-    answers = interview(api, model, fixture.questions, fixture.more_events)
-    ok(api.delete(model), 204)
-    assert answers == within_rounding(fixture.answers)
-    if fixture.export:
-        ok(api.put(f"{model}/import", content=fixture.export), 201)
-        imported = predictions(api, model, fixture.questions)
-        ok(api.delete(model), 204)
-        assert imported == within_rounding(fixture.answers["live"])
+@pytest.fixture(params=PATHS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def path(request):
+    return request.param
+
+
+@pytest.fixture
+def fixture(path):
+    return Fixture.read(path)
+
+
+@pytest.fixture
+def name(api):
+    name = uuid4().hex
+    yield name
+    api.delete(f"/v1/models/{name}")
+
+
+def stored_state(fixture, manifest):
+    async def chunks(ids):
+        return [fixture.hashes["chunks"][chunk_id.encode()] for chunk_id in ids]
+
+    return asyncio.run(read_state(SimpleNamespace(chunks=chunks), Manifest.parse(manifest)))
+
+
+def assert_kept(stored, opened):
+    for key, value in stored.items():
+        if key.endswith("spec"):
+            assert opened[key].items() >= value.items()
+        elif not MIGRATED.fullmatch(key) and value is not None:
+            np.testing.assert_equal(opened[key], value, key, strict=isinstance(value, np.ndarray))
+
+
+def test_every_stored_value_is_kept_or_migrated(fixture):
+    stored = stored_state(fixture, fixture.hashes["meta"][b"manifest"])
+    model = Model.open(copy.deepcopy(stored))
+    assert_kept(stored, copied_state(model))
+    stored = stored_state(fixture, model.snapshots["early"]["manifest"])
+    assert_kept(stored, copied_state(Saved.open(copy.deepcopy(stored))))
+
+
+def test_a_checkpoint_answers_as_it_did(api, redis_server, path, fixture, name):
+    fixture.put(redis_server.client, name, with_log=False)
+    answers = checkpoint_answers(api, f"/v1/models/{name}", fixture.questions)
+    assert answers == within_rounding(json.loads(answers_path(path).read_text()))
+
+
+def test_an_export_answers_as_it_did(api, fixture, name):
+    if not fixture.export:
+        pytest.skip("River-backed models could not be imported when this one was saved")
+    ok(api.put(f"/v1/models/{name}/import", content=fixture.export), 201)
+    imported = predictions(api, f"/v1/models/{name}", fixture.questions)
+    assert imported == within_rounding(fixture.answers["live"])
+
+
+def test_its_log_is_replayed_and_it_goes_on_learning(api, redis_server, fixture, name):
+    """Today's rules learn the log, so only counts have to be what they were."""
+    fixture.put(redis_server.client, name)
+    answers = interview(api, f"/v1/models/{name}", fixture.questions, fixture.more_events)
+    for count in "events", "labelled", "events after more":
+        assert answers.get(count) == fixture.answers.get(count)
+    assert [*map(set, answers["live"])] == [*map(set, fixture.answers["live"])]
+    assert answers["restored"] == within_rounding(fixture.answers["restored"])

@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import contextmanager
 
+from rillet.store.checkpoints import CheckpointStore, Saved
 from rillet.store.connection import Connection
 from rillet.store.durability import check_redis
 from rillet.store.log import Log, Ticket
-from rillet.store.vault import Saved, Vault
 
 
 class Store:
@@ -14,11 +14,11 @@ class Store:
 
     def __init__(self, runner, connection, name):
         self.run, self.connection = runner.run, connection
-        self.vault, self.log = Vault(connection, name), Log(connection, name)
+        self.checkpoints, self.log = CheckpointStore(connection, name), Log(connection, name)
 
     def create(self):
-        assert self.run(self.vault.create(b"{}", Saved(1, b"", b"{}", 0)))
-        self.incarnation = self.run(self.vault.status()).incarnation
+        assert self.run(self.checkpoints.create(b"{}", Saved(1, b"", b"{}", 0)))
+        self.incarnation = self.run(self.checkpoints.status()).incarnation
         return self
 
     def append(self, counter, payload=b"events"):
@@ -26,7 +26,7 @@ class Store:
         return self.run(self.log.append(self.incarnation, Ticket("w", counter), payload, [], 60))
 
     def head(self):
-        return self.run(self.vault.status()).head
+        return self.run(self.checkpoints.status()).head
 
     def check(self):
         return self.run(check_redis(self.connection))

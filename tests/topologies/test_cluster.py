@@ -6,7 +6,7 @@ from redis.crc import key_slot
 from loadtest.topologies.sets import ClusterSet, cluster, followers
 from loadtest.topologies.traffic import Traffic, two_services
 from rillet.errors import Invalid, Unavailable
-from rillet.store.keys import DIRECTORY, model_keys
+from rillet.store.keys import REGISTRY, model_keys
 from rillet.store.log import INLINE_BYTES
 from tests.support import eventually, ok
 from tests.topologies.support import store_at
@@ -46,7 +46,7 @@ def test_readiness_covers_every_primary(servers, services):
 
 def test_resharding_fails_no_write(servers, services):
     with Traffic(services, ["moving"], pause_s=0.005) as traffic:
-        for key in model_keys("moving").meta, DIRECTORY.models:
+        for key in model_keys("moving").meta, REGISTRY.models:
             target = servers.move_slot(key)
             traffic.await_flow()
             assert target.client.exists(key)
@@ -72,7 +72,9 @@ def test_after_a_failover_writes_wait_for_a_replica_and_nothing_is_lost(servers,
     with Traffic(services, ["clicks"]) as traffic:
         old = servers.fail_over(CLICKS, "kill")
         with store_at(servers.url, "clicks") as new_worker:
-            status = new_worker.run(new_worker.connection.persistently(new_worker.vault.status))
+            status = new_worker.run(
+                new_worker.connection.persistently(new_worker.checkpoints.status)
+            )
             new_worker.incarnation = status.incarnation
             with pytest.raises(Unavailable, match="must reach 1 of Redis's replicas"):
                 new_worker.append(1)

@@ -34,7 +34,7 @@ def test_neither_a_write_nor_its_retry_is_acknowledged_before_the_replica_has_it
                 sender.append(1, b"x" * 2 * INLINE_BYTES)
         replica.process.send_signal(signal.SIGCONT)
         retrier.connection.timeout_s = 30
-        assert retrier.run(retrier.connection.persistently(retrier.vault.status)).head == 1
+        assert retrier.run(retrier.connection.persistently(retrier.checkpoints.status)).head == 1
         eventually(lambda: followers(primary))
         assert retrier.append(1).header.seq == 1
         assert replica.client.hget("rillet:{model}:meta", "head") == b"1"

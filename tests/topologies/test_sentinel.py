@@ -91,6 +91,6 @@ def test_a_new_worker_does_not_write_to_a_primary_whose_replicas_are_down(server
             server.stop()
     eventually(lambda: not followers(primary))
     with store_at(servers.url, timeout_s=0.5) as store:
-        assert store.run(store.vault.status()) is None
+        assert store.run(store.checkpoints.status()) is None
         with pytest.raises(Unavailable, match="must reach 1 of Redis's replicas and can reach 0"):
             store.create()

@@ -6,33 +6,45 @@ import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from importlib import import_module
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
+from rillet.api import hot
 from rillet.api.counters import Counters, SharedCounts
 from rillet.api.dashboard import routes as dashboard
 from rillet.api.dispatch import Dispatcher
 from rillet.api.guard import Guard
-from rillet.api.hot import HOT_ROUTES
+from rillet.api.hot import HotRoutes
 from rillet.api.openapi import build_document
 from rillet.api.params import invalid_parameter
 from rillet.api.replies import json_reply, problem
-from rillet.api.routes import anomalies, forgetting, health, models, versions
+from rillet.api.routes import files, health, models, versions
 from rillet.engine.context import Context
 from rillet.engine.engine import Engine
-from rillet.engine.upkeep import Schedule, Upkeep
+from rillet.engine.kind import all_kinds
+from rillet.engine.maintenance import Maintenance, Schedule
 from rillet.errors import RilletError
 from rillet.settings import Settings
 from rillet.store.connection import Connection
 
 THREADS = 64
 """A model uses one at a time, so this many heavy models can be busy before others queue."""
-ROUTERS = [area.router for area in (models, anomalies, forgetting, versions, health, dashboard)]
+
+
+def _routes() -> tuple[list[APIRouter], HotRoutes]:
+    """The service's own, and those of every kind."""
+    of_kinds = map(
+        import_module, dict.fromkeys(kind.routes for _, kind in all_kinds() if kind.routes)
+    )
+    areas = [vars(area) for area in (hot, models, files, *of_kinds, versions, health, dashboard)]
+    hot_routes = {key: route for area in areas for key, route in area.get("HOT_ROUTES", {}).items()}
+    return [area["router"] for area in areas if "router" in area], hot_routes
 
 
 def _on_stop_signals(stopping: asyncio.Event) -> None:
@@ -58,8 +70,8 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     return problem(error).response()
 
 
-def _add_documentation(api: FastAPI) -> None:
-    document = functools.cache(lambda: json_reply(build_document(api)))
+def _add_documentation(api: FastAPI, hot_routes: HotRoutes) -> None:
+    document = functools.cache(lambda: json_reply(build_document(api, hot_routes)))
 
     @api.get("/openapi.json", include_in_schema=False)
     async def openapi() -> Response:
@@ -81,10 +93,10 @@ def create_app(settings: Settings, counts: SharedCounts) -> ASGIApp:
     async def lifespan(api: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         _on_stop_signals(api.state.stopping)
-        upkeep = Upkeep(engine, Schedule())
-        engine.context.spawn(upkeep.run())
+        maintenance = Maintenance(engine, Schedule())
+        engine.context.spawn(maintenance.run())
         yield
-        await upkeep.stop()
+        await maintenance.stop()
         await connection.close()
 
     api = FastAPI(
@@ -95,12 +107,13 @@ def create_app(settings: Settings, counts: SharedCounts) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in ROUTERS:
+    routers, hot_routes = _routes()
+    for router in routers:
         api.include_router(router)
-    _add_documentation(api)
+    _add_documentation(api, hot_routes)
     for kind in RilletError, HTTPException, RequestValidationError, Exception:
         api.add_exception_handler(kind, _as_problem)
-    names = [getattr(route, "name", "") for router in ROUTERS for route in router.routes]
-    names += [route.handler.__name__ for route in HOT_ROUTES.values()]
+    names = [getattr(route, "name", "") for router in routers for route in router.routes]
+    names += [route.name for route in hot_routes.values()]
     api.state.stopping, api.state.counters = asyncio.Event(), Counters(counts, names)
-    return Dispatcher(api, engine, Guard(settings.keys), api.state.counters)
+    return Dispatcher(api, hot_routes, engine, Guard(settings.keys), api.state.counters)

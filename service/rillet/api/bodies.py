@@ -1,7 +1,6 @@
 """Receives request bodies within the limits on size, memory and time."""
 
 import asyncio
-import gzip
 import io
 import zlib
 from typing import Any
@@ -10,80 +9,40 @@ import msgspec
 from starlette.types import Receive
 
 from rillet.api.guard import Headers
-from rillet.errors import Malformed, Overloaded, TooLarge, UnsupportedFormat
-from rillet.limits import MIB, Limits
+from rillet.engine.budget import Charge
+from rillet.engine.export import FileReader
+from rillet.errors import Damaged, Invalid, Malformed, TooLarge, UnsupportedFormat
+from rillet.limits import MIB
+from rillet.state.stateful import State
 
 SILENCE_S = 30.0
-"""How long a client may pause in the middle of a body."""
-SMALL_BYTES = 16 * 1024
-"""Bodies this small are taken even when large ones have used up the allowance."""
+"""How long a client may pause in the middle of a body, or of reading a reply."""
+INFLATED_PIECE_BYTES = MIB // 4
 JSON_BYTES_MAX = 4 * MIB
 JSON_DEPTH_MAX = 16
+_GZIP = zlib.MAX_WBITS | 16
 
 
 def _too_large(limit: int) -> TooLarge:
     return TooLarge(f"the body is over the limit of {limit} bytes; send it in parts")
 
 
-def _inflate(data: bytes, limit: int) -> bytes:
-    try:
-        inflated = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
-    except (OSError, EOFError, zlib.error):
-        raise Malformed("the body is not valid gzip, which its Content-Encoding says") from None
-    if len(inflated) > limit:
-        raise _too_large(limit)
-    return inflated
+class BodyReader:
+    """One request's body."""
 
+    __slots__ = ("_has_more", "_headers", "_inflater", "_receive", "_unread", "_whole", "charge")
 
-class Allowance:
-    """The bytes of request bodies that one worker holds."""
+    def __init__(self, charge: Charge, headers: Headers, source: Receive | bytes) -> None:
+        """`source` is the body itself if it has all come, and is not compressed."""
+        self.charge, self._headers = charge, headers
+        self._receive: Any = source
+        self._whole = source if isinstance(source, bytes) else None
+        self._has_more, self._unread = True, b""
+        self._inflater: Any = None
 
-    def __init__(self, limits: Limits) -> None:
-        self.limit, self.held = limits.max_queued_bytes, 0
-
-
-class Inbox:
-    """One request's body. Its bytes count against the allowance until `release`."""
-
-    __slots__ = ("_allowance", "_charged", "_headers", "_receive")
-
-    def __init__(self, allowance: Allowance, headers: Headers, receive: Receive) -> None:
-        self._allowance, self._headers, self._receive = allowance, headers, receive
-        self._charged = 0
-
-    def release(self) -> None:
-        self._allowance.held -= self._charged
-
-    def _charge(self, total: int) -> None:
-        allowance = self._allowance
-        others = allowance.held - self._charged
-        if total > SMALL_BYTES and others and others + total > allowance.limit:
-            raise Overloaded("the worker holds its limit of request bodies")
-        allowance.held, self._charged = others + total, total
-
-    async def read(self, limit: int) -> bytes:
-        if int(self._headers.get(b"content-length", 0)) > limit:
-            raise _too_large(limit)
-        message = await self._receive()
-        data: bytes = message.get("body", b"")
-        if message.get("more_body", True):
-            data = await self._read_rest(data, limit)
-        elif len(data) > limit:
-            raise _too_large(limit)
-        encoding = self._headers.get(b"content-encoding")
-        if encoding is None or encoding.lower() == b"identity":
-            return data
-        if encoding.lower() not in (b"gzip", b"x-gzip"):
-            raise UnsupportedFormat("the only Content-Encoding taken is gzip")
-        # The size is unknown until it has been paid for.
-        self._charge(min(limit, len(data) * 1000))
-        data = await asyncio.to_thread(_inflate, data, limit)
-        self._charge(len(data))
-        return data
-
-    async def _read_rest(self, first: bytes, limit: int) -> bytes:
-        pieces, size = [first], len(first)
-        while True:
+    async def _sent(self) -> bytes:
+        """The next piece as it was sent; empty at the end."""
+        while self._has_more:
             try:
                 async with asyncio.timeout(SILENCE_S):
                     message = await self._receive()
@@ -91,13 +50,78 @@ class Inbox:
                 raise Malformed(f"no more of the body came for {SILENCE_S:g} s") from None
             if message["type"] != "http.request":
                 raise Malformed("the connection closed before the body ended")
-            pieces.append(message.get("body", b""))
-            size += len(pieces[-1])
+            self._has_more = message.get("more_body", False)
+            if piece := message.get("body", b""):
+                return bytes(piece)
+        return b""
+
+    async def _piece(self) -> bytes:
+        encoding = self._headers.get(b"content-encoding", b"identity").lower()
+        if encoding == b"identity":
+            return await self._sent()
+        if encoding not in (b"gzip", b"x-gzip"):
+            raise UnsupportedFormat("the only Content-Encoding taken is gzip")
+        try:
+            while True:
+                last = self._inflater
+                data = last and (last.unused_data if last.eof else last.unconsumed_tail)
+                data = data or await self._sent()
+                if last is None or last.eof:
+                    if not data:
+                        return b""
+                    self._inflater = zlib.decompressobj(_GZIP)
+                if piece := self._inflater.decompress(data, INFLATED_PIECE_BYTES):
+                    await asyncio.sleep(0)
+                    return bytes(piece)
+                if not data and not self._inflater.eof:
+                    raise zlib.error
+        except zlib.error:
+            raise Malformed("the body is not valid gzip, which its Content-Encoding says") from None
+
+    async def read(self, limit: int) -> bytes:
+        length = int(self._headers.get(b"content-length", -1))
+        if length > limit:
+            raise _too_large(limit)
+        # A large body is refused before it is sent, and not when most of it has been.
+        charged = max(length, 0)
+        self.charge.add(charged)
+        if self._whole is not None:
+            return self._whole
+        buffer = io.BytesIO()
+        while piece := await self._piece():
+            size = buffer.tell() + buffer.write(piece)
             if size > limit:
                 raise _too_large(limit)
-            self._charge(size)
-            if not message.get("more_body"):
-                return b"".join(pieces)
+            self.charge.add(max(size - charged, 0))
+            charged = max(size, charged)
+        return buffer.getvalue()
+
+    async def state(self, limit: float) -> State:
+        """From the next file in the body."""
+        reader = FileReader(limit)
+        try:
+            for place in reader.places():
+                self.charge.add(len(place), is_model=True)
+                while place:
+                    piece = self._unread or await self._piece()
+                    if not piece:
+                        raise Damaged("the file is cut short, or is not a Rillet export")
+                    size = min(len(piece), len(place))
+                    place[:size], self._unread, place = piece[:size], piece[size:], place[size:]
+            return await asyncio.to_thread(reader.state)
+        except Damaged as damage:
+            raise Invalid(f"the body cannot be read as a model: {damage}") from None
+
+    async def end(self) -> None:
+        if self._unread or await self._piece():
+            raise Invalid("the body goes on after the model's end")
+
+    async def only_state(self, limit: int) -> State:
+        if int(self._headers.get(b"content-length", 0)) > limit:
+            raise _too_large(limit)
+        state = await self.state(limit)
+        await self.end()
+        return state
 
     async def json(self) -> dict[str, Any]:
         """Whatever its content type says, since `curl -d` does not say JSON."""

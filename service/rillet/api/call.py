@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rillet.api.bodies import Inbox
+from rillet.api.bodies import BodyReader
 from rillet.api.guard import Headers, Role
 from rillet.engine.engine import Engine
 
@@ -12,7 +12,7 @@ class Call(NamedTuple):
     role: Role
     headers: Headers
     query: bytes
-    inbox: Inbox
+    body: BodyReader
 
     @property
     def idempotency_key(self) -> bytes | None:

@@ -9,26 +9,13 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from rillet.api.guard import HEALTH_PATHS
-from rillet.api.hot import HOT_ROUTES, HotRoute
+from rillet.api.hot import HotRoute, HotRoutes
 from rillet.api.params import ReadParams
 from rillet.api.replies import PROBLEM_TYPE
 from rillet.learners.base import Json
-from rillet.learners.registry import ALGORITHMS, learner_type
+from rillet.learners.registry import algorithms_of, all_algorithms, learner_type
 
 _SCHEMAS = "#/components/schemas/"
-_LISTED = {"items": [{"item": "sku-7", "score": 0.82}], "strategy": "personal"}
-_EXAMPLES: dict[str, tuple[Json, Json]] = {
-    "events": ({"age": 31, "city": "Oslo", "y": True}, {"learned": 1, "events": 1042}),
-    "predict": (
-        {"age": 31, "city": "Oslo"},
-        {"label": True, "probabilities": {"true": 0.91, "false": 0.09}},
-    ),
-    "labels": ({"event_id": "a1", "y": True}, {"learned": 1, "events": 1043, "unknown": []}),
-    "items": ({"item": "sku-7", "categories": ["tea"], "price": 4}, {"upserted": 1, "items": 90}),
-    "recommendations": ({"user": "u1", "n": 10}, _LISTED),
-    "similar": ({"item": "sku-3", "n": 10}, _LISTED),
-}
-"""A request's body and its reply, by route."""
 _PROBLEM = {
     "type": "object",
     "required": ["title", "status", "detail"],
@@ -71,13 +58,13 @@ def _query(params: type[BaseModel]) -> list[Json]:
     ]
 
 
-def _hot_operation(method: str, tail: str, route: HotRoute) -> Json:
-    request, reply = _EXAMPLES[tail]
+def _hot_operation(method: str, route: HotRoute) -> Json:
+    request, reply = route.example
     answer = {"application/json": {"schema": {"type": "object"}, "example": reply}}
     operation: Json = {
         "tags": ["events"],
-        "operationId": route.handler.__name__,
-        "summary": route.handler.__doc__,
+        "operationId": route.name,
+        "summary": route.summary,
         "parameters": [_NAME],
         "responses": {"200": {"description": "Done.", "content": answer}},
     }
@@ -95,8 +82,7 @@ def _hot_operation(method: str, tail: str, route: HotRoute) -> Json:
 def _spec_schemas() -> Json:
     types = {
         (kind, algorithm): learner_type(kind, algorithm).spec_type
-        for kind, algorithms in ALGORITHMS.items()
-        for algorithm in algorithms
+        for kind, algorithm in all_algorithms()
     }
     wanted: list[Any] = [(spec, "validation") for spec in dict.fromkeys(types.values())]
     references, shared = models_json_schema(wanted, ref_template=_SCHEMAS + "{model}")
@@ -105,7 +91,7 @@ def _spec_schemas() -> Json:
         definition = definitions[references[spec, "validation"]["$ref"].removeprefix(_SCHEMAS)]
         fixed = {"kind": {"const": kind}, "algorithm": {"const": algorithm}}
         required = set(definition["required"])
-        if algorithm == next(iter(ALGORITHMS[kind])):
+        if algorithm == algorithms_of(kind)[0]:
             required.remove("algorithm")
         properties = definition["properties"] | fixed
         own = {
@@ -118,13 +104,13 @@ def _spec_schemas() -> Json:
     return schemas
 
 
-def build_document(app: FastAPI) -> Json:
+def build_document(app: FastAPI, hot_routes: HotRoutes) -> Json:
     document = get_openapi(
         title=app.title, version=version("rillet"), summary=app.summary, routes=app.routes
     )
-    for (method, tail), route in HOT_ROUTES.items():
+    for (method, tail), route in hot_routes.items():
         path = document["paths"].setdefault(f"/v1/models/{{name}}/{tail}", {})
-        path[method.lower()] = _hot_operation(method, tail, route)
+        path[method.lower()] = _hot_operation(method, route)
     problem = {PROBLEM_TYPE: {"schema": {"$ref": f"{_SCHEMAS}Problem"}}}
     for path, operations in document["paths"].items():
         for operation in operations.values():

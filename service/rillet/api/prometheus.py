@@ -9,10 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from rillet.api.counters import FIRST_BUCKET, LATENCY_BOUNDS_S, SECONDS, STATUSES, Counters
-from rillet.learners.base import Json
-from rillet.store.vault import Status
-
-Survey = list[tuple[Json, Status]]
+from rillet.engine.listing import Listing
 
 
 def _request_metrics(counters: Counters) -> Iterator[Metric]:
@@ -29,7 +26,7 @@ def _request_metrics(counters: Counters) -> Iterator[Metric]:
     yield from (requests, latency)
 
 
-def _model_metrics(survey: Survey) -> Iterator[Metric]:
+def _model_metrics(listing: Listing) -> Iterator[Metric]:
     def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
         return GaugeMetricFamily(f"rillet_{name}", text, labels=["model", *labels])
 
@@ -49,15 +46,17 @@ def _model_metrics(survey: Survey) -> Iterator[Metric]:
     labels = counter("labels", "What became of remembered events and of labels.", "outcome")
     evictions = counter("evictions", "Ids pushed out by a cap.", "table")
     lost_tails = counter("lost_log_tails", "Times that a worker saw Redis lose log entries.")
-    for card, status in survey:
-        model, metrics = card["name"], card["metrics"]
-        events.add_metric([model], card["events"])
-        lag.add_metric([model], status.head - status.folded)
-        lag_s.add_metric([model], status.now - (status.unfolded_since or status.now))
-        age.add_metric([model], status.now - status.folded_at)
-        memory.add_metric([model], card["memory_bytes"])
-        damaged.add_metric([model], "error" in card)
+    skipped = counter("skipped_requests", "Logged requests that no worker could apply.")
+    for info, status in listing:
+        model, metrics = info["name"], info["metrics"]
+        events.add_metric([model], info["events"])
+        lag.add_metric([model], status.head - status.saved)
+        lag_s.add_metric([model], status.now - (status.unsaved_since or status.now))
+        age.add_metric([model], status.now - status.saved_at)
+        memory.add_metric([model], info["memory_bytes"])
+        damaged.add_metric([model], "error" in info)
         lost_tails.add_metric([model], status.lost_tails)
+        skipped.add_metric([model], status.skipped)
         drifts.add_metric([model], metrics["drift_count"])
         for drift in metrics["last_drifts"]:
             stamp = datetime.fromisoformat(drift["time"]).timestamp()
@@ -74,22 +73,22 @@ def _model_metrics(survey: Survey) -> Iterator[Metric]:
         for name, count in metrics.items():
             if name.startswith("evicted_"):
                 evictions.add_metric([model, name.removeprefix("evicted_")], count)
-    yield from (events, lag, lag_s, age, memory, damaged, lost_tails, quality)
+    yield from (events, lag, lag_s, age, memory, damaged, lost_tails, skipped, quality)
     yield from (drifts, drift_time, pending, labels, evictions)
 
 
 class _Page(Collector):
-    def __init__(self, counters: Counters, survey: Survey | None) -> None:
-        self._counters, self._survey = counters, survey
+    def __init__(self, counters: Counters, listing: Listing | None) -> None:
+        self._counters, self._listing = counters, listing
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("rillet_redis_up", "1 if Redis answers.", self._survey is not None)
+        yield GaugeMetricFamily("rillet_redis_up", "1 if Redis answers.", self._listing is not None)
         yield from _request_metrics(self._counters)
-        yield from _model_metrics(self._survey or [])
+        yield from _model_metrics(self._listing or [])
 
 
-def render(counters: Counters, survey: Survey | None) -> bytes:
-    """`survey` is None while Redis is out of reach."""
+def render(counters: Counters, listing: Listing | None) -> bytes:
+    """`listing` is None while Redis is out of reach."""
     registry = CollectorRegistry()
-    registry.register(_Page(counters, survey))
+    registry.register(_Page(counters, listing))
     return generate_latest(registry)

@@ -91,7 +91,7 @@ class HttpProtocol(HotProtocol):
 
     def _refuse(self, status: int, detail: str) -> None:
         self._refused = True
-        _, [(_, content_type)], body = problem(RilletError(detail), status)
+        _, [(_, content_type)], body, *_ = problem(RilletError(detail), status)
         self.transport.write(
             b"%scontent-type: %s\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%s"
             % (STATUS_LINE[status], content_type, len(body), body)

@@ -5,15 +5,17 @@ decoding, logging and learning the event. Any request that is out of the ordinar
 """
 
 import asyncio
+from functools import partial
 
-from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from rillet.api.bodies import SMALL_BYTES
-from rillet.api.dispatch import Dispatcher, HotTarget, hot_target
+from rillet.api.bodies import SILENCE_S
+from rillet.api.dispatch import Dispatcher, HotTarget
 from rillet.api.guard import Headers
+from rillet.api.replies import Reply
+from rillet.engine.budget import SMALL_BYTES
 
-_UNUSUAL = frozenset({b"expect", b"transfer-encoding"})
+_UNUSUAL = frozenset({b"expect", b"transfer-encoding", b"content-encoding"})
 
 
 class _Exchange:
@@ -28,9 +30,6 @@ class _Exchange:
     def __init__(self, target: HotTarget, path: bytes, query: bytes, headers: Headers) -> None:
         self.target, self.path, self.query, self.headers = target, path, query, headers
 
-    async def receive(self) -> Message:
-        return {"body": self.body, "more_body": False}
-
 
 class HotProtocol(HttpToolsProtocol):
     app: Dispatcher
@@ -42,7 +41,7 @@ class HotProtocol(HttpToolsProtocol):
     def _exchange(self) -> _Exchange | None:
         parser, headers = self.parser, dict(self.headers)
         path, _, query = self.url.partition(b"?")
-        target = hot_target(parser.get_method().decode(), path)
+        target = self.app.hot_target(parser.get_method().decode(), path)
         if (
             target
             and (self.cycle is None or self.cycle.response_complete)
@@ -78,25 +77,40 @@ class HotProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if exchange := self._reading:
-            exchange.task = self.loop.create_task(self._answer(exchange))
+            exchange.task = self.loop.create_task(
+                self.app.answer(
+                    exchange.target,
+                    exchange.path,
+                    exchange.query,
+                    exchange.headers,
+                    exchange.body,
+                    partial(self._deliver, exchange),
+                )
+            )
         else:
             super().on_message_complete()
 
-    async def _answer(self, exchange: _Exchange) -> None:
-        status, headers, body = await self.app.answer(
-            exchange.target, exchange.path, exchange.query, exchange.headers, exchange.receive
-        )
-        # The task and the exchange hold each other, which would leave them to the collector.
-        del exchange.task
-        exchange.response_complete = True
-        if self.transport.is_closing():
-            return
+    async def _deliver(self, exchange: _Exchange, reply: Reply) -> None:
+        status, headers, body, rest, rest_bytes = reply
         if not exchange.keep_alive:
             headers.append((b"connection", b"close"))
         lines = b"".join([b"%s: %s\r\n" % header for header in headers])
-        self.transport.write(
-            b"%s%scontent-length: %d\r\n\r\n%s" % (STATUS_LINE[status], lines, len(body), body)
-        )
+        size = len(body) + rest_bytes
+        start = b"%s%scontent-length: %d\r\n\r\n%s" % (STATUS_LINE[status], lines, size, body)
+        if not self.transport.is_closing():
+            self.transport.write(start)
+        for piece in rest:
+            try:
+                await asyncio.wait_for(self.flow.drain(), SILENCE_S)
+            except TimeoutError:
+                self.transport.abort()
+            if self.transport.is_closing():
+                break
+            self.transport.write(piece)
+        # The task and the exchange hold each other, which would leave them to the collector.
+        del exchange.task
+        exchange.response_complete = True
         if not exchange.keep_alive:
             self.transport.close()
-        self.on_response_complete()
+        if not self.transport.is_closing():
+            self.on_response_complete()

@@ -11,8 +11,8 @@ from rillet.backfill.workers import Done, Workers, naming
 from rillet.client import ROWS_PER_REQUEST
 from rillet.client.replies import Json, Skipped
 from rillet.client.upload import LISTED_SKIPS, Tally
+from rillet.engine.backfill_result import BackfillResult, open_estimator
 from rillet.engine.export import from_file, to_file
-from rillet.engine.history import History, open_estimator
 from rillet.engine.model import LIVE
 from rillet.errors import RilletError
 from rillet.events.body import Body, ReadOptions
@@ -27,7 +27,7 @@ RAMP_ROWS = 3 * ROWS_PER_REQUEST
 
 
 @dataclass
-class Lesson:
+class Learned:
     tip: Estimator
     learned: int = 0
     skipped: list[Skipped] = field(default_factory=list)
@@ -42,9 +42,9 @@ class Learn:
         base: Estimator = pickle.loads(self.pickled_base)
         return base
 
-    def __call__(self, chunks: Iterator[Chunk]) -> Lesson:
-        lesson, done = Lesson(branch(self.base())), 0
-        schema = lesson.tip.spec.event_schema("learn")
+    def __call__(self, chunks: Iterator[Chunk]) -> Learned:
+        result, done = Learned(branch(self.base())), 0
+        schema = result.tip.spec.event_schema("learn")
         for chunk in chunks:
             options = ReadOptions(skip_errors="on_error" in chunk.params)
             batch, [reading] = decode(
@@ -53,16 +53,16 @@ class Learn:
             try:
                 if isinstance(reading, RilletError):
                     raise reading
-                lesson.tip.learner.admit(batch)
+                result.tip.learner.admit(batch)
             except RilletError as error:
                 error.row = error.row and error.row + chunk.first_row
                 raise
-            lesson.tip.learn(batch)
-            lesson.learned += batch.size
-            for skip in reading.skipped[: LISTED_SKIPS - len(lesson.skipped)]:
-                lesson.skipped.append(_skip(skip.describe(), done))
+            result.tip.learn(batch)
+            result.learned += batch.size
+            for skip in reading.skipped[: LISTED_SKIPS - len(result.skipped)]:
+                result.skipped.append(_skip(skip.describe(), done))
             done += chunk.rows
-        return lesson
+        return result
 
 
 def _skip(skip: Json, rows_before: int) -> Skipped:
@@ -100,12 +100,12 @@ def learn_files(
         return Learn(pickle.dumps(total))
 
     for done in workers.in_order(_pieces(jobs, piece_bytes), next_task, RAMP_ROWS):
-        lesson, tally = done.result, tallies[done.piece.source.path]
-        total = merged(total, done.task.base(), lesson.tip)
+        result, tally = done.result, tallies[done.piece.source.path]
+        total = merged(total, done.task.base(), result.tip)
         tally.rows += done.rows
-        tally.learned += lesson.learned
+        tally.learned += result.learned
         tally.skipped_rows = tally.rows - tally.learned
-        listed = lesson.skipped[: LISTED_SKIPS - len(tally.skipped)]
+        listed = result.skipped[: LISTED_SKIPS - len(tally.skipped)]
         tally.skipped += (_skip(skip, done.first_row) for skip in listed)
         on_piece(done)
     uploads = {
@@ -116,4 +116,4 @@ def learn_files(
         }
         for job, tally in zip(jobs, tallies.values(), strict=True)
     }
-    return to_file(History(base, total, uploads).state()), [*tallies.values()]
+    return to_file(BackfillResult(base, total, uploads).state()), [*tallies.values()]

@@ -4,12 +4,14 @@ Commands import the client and Rich when they run, so that help and completion s
 """
 
 import os
+from typing import Annotated
 
 import typer
 
 from rillet.cli import (
     answers,
     backfill,
+    backup,
     demo,
     evaluate,
     forgetting,
@@ -52,9 +54,29 @@ app.command()(answers.anomalies)
 app.command()(forgetting.merge)
 app.command()(models.export)
 app.command("import")(models.import_)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.add_typer(versions.challengers, name="challengers")
 app.add_typer(versions.snapshots, name="snapshots")
 app.add_typer(forgetting.forget, name="forget")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"rillet {version('rillet')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the release.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -97,22 +97,16 @@ def export(
     file: Annotated[Path, typer.Argument(help="Where to write it; - is standard output.")],
     url: Url = None,
 ) -> None:
-    """Save a model as one file."""
+    """Save the live model as one file, to import it elsewhere."""
+    from rillet.client.backup import replacing
+
     with connect(url) as client:
         data = client.export_model(name)
     if file == Path("-"):
         typer.echo(data, nl=False)
         return
-    if file.exists() and not file.is_file():
-        file.write_bytes(data)
-    else:
-        # A write that fails must not spoil an earlier backup.
-        unfinished = file.with_name(f"{file.name}.unfinished")
-        try:
-            unfinished.write_bytes(data)
-            unfinished.replace(file)
-        finally:
-            unfinished.unlink(missing_ok=True)
+    with replacing(file) as output:
+        output.write(data)
     say(f"Wrote {counted(len(data), 'byte')} to {file}.")
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from rillet.cli import reading
 from rillet.cli.options import AsJson, Name, Url, connect, option
-from rillet.cli.output import counted, print_lines, report
+from rillet.cli.output import counted, print_lines, report, warn
 
 if TYPE_CHECKING:
     from rillet.client.files import File
@@ -38,9 +38,14 @@ def predict(
     """Print one line of JSON for each row of a file."""
     from rillet.client.files import post_file
 
+    unknown: set[str] = set()
+
     def print_answers(chunk: "Chunk", reply: dict[str, Any]) -> None:
         skipped = reply.get("skipped", [])
         reading.warn_of_skips(skipped, len(skipped))
+        if fields := [field for field in reply.get("unknown_fields", ()) if field not in unknown]:
+            unknown.update(fields)
+            warn(f"warning: the model has never learned {', '.join(map(repr, fields))}")
         print_lines(reply["predictions"])
 
     file = reading.open_file(

@@ -68,7 +68,7 @@ def print_models(models: list[Content]) -> None:
             "algorithm": model["spec"]["algorithm"],
             "events": model["events"],
             **headline(model["metrics"]),
-            **({"error": model["error"]} if "error" in model else {}),
+            **{key: model[key] for key in ("stale", "error") if key in model},
         }
         for model in models
     ]

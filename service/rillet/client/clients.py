@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, aclosing, closing
+from functools import partial
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -38,7 +39,9 @@ class Client(Operations):
         on_failure: Callable[[Failure], object] | None = None,
     ) -> Writer:
         """Batches single events. Those not learned go to `on_failure`, or else are raised."""
-        writer = Writer(self, name, batch_rows, max_delay_s, max_buffered, on_failure)
+        writer = Writer(
+            partial(self.post, name, "events"), batch_rows, max_delay_s, max_buffered, on_failure
+        )
         self._writers.add(writer)
         return writer
 

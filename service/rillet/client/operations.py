@@ -6,12 +6,13 @@ from uuid import UUID
 
 import msgspec
 
+from rillet.client.backup import MODEL_FILE, BackupOperations
 from rillet.client.replies import (
     Anomaly,
     Challenger,
     Items,
     Json,
-    Model,
+    ModelInfo,
     Recommendations,
     Snapshot,
     Upload,
@@ -24,7 +25,6 @@ from rillet.events.schema import Schema
 
 Id = str | SupportsIndex | UUID
 Ids = Id | Iterable[Id]
-MODEL_FILE = "application/octet-stream"
 _LISTED_FILTERS = frozenset({"exclude", "category", "candidate", "recent"})
 
 
@@ -43,7 +43,7 @@ def _query(given: Json) -> bytes:
     return to_json(given)
 
 
-class Operations(RowOperations):
+class Operations(RowOperations, BackupOperations):
     def _get(self, path: str, listed: str = "", **params: Any) -> Steps[Any]:
         content = content_of((yield from self._request("GET", path, params=params)))
         return content[listed] if listed else content
@@ -62,21 +62,21 @@ class Operations(RowOperations):
     @Operation
     def create(
         self, /, name: str, kind_or_spec: str | Mapping[str, Any] | None = None, **keys: Any
-    ) -> Steps[Model]:
+    ) -> Steps[ModelInfo]:
         """Creates a model, unless it exists with this spec. With another, raises Conflict."""
         spec = {"kind": kind_or_spec} if isinstance(kind_or_spec, str) else kind_or_spec or {}
         return self._write("PUT", model_path(name), {**spec, **keys})
 
     @Operation
-    def models(self) -> Steps[list[Model]]:
+    def models(self) -> Steps[list[ModelInfo]]:
         return self._get("/v1/models", "models")
 
     @Operation
-    def model(self, name: str) -> Steps[Model]:
+    def model(self, name: str) -> Steps[ModelInfo]:
         return self._get(model_path(name))
 
     @Operation
-    def update(self, name: str, /, **settings: Any) -> Steps[Model]:
+    def update(self, name: str, /, **settings: Any) -> Steps[ModelInfo]:
         """Changes operating settings, keeping what has been learned."""
         return self._write("PATCH", model_path(name), settings)
 
@@ -175,7 +175,7 @@ class Operations(RowOperations):
         return self._write("PUT", path, {**(spec or {}), **keys})
 
     @Operation
-    def promote(self, name: str, challenger: str) -> Steps[Model]:
+    def promote(self, name: str, challenger: str) -> Steps[ModelInfo]:
         """Swaps a challenger and the model."""
         return self._write("POST", f"{model_path(name, 'challengers', challenger)}/promote")
 
@@ -193,7 +193,7 @@ class Operations(RowOperations):
         return self._write("PUT", model_path(name, "snapshots", tag))
 
     @Operation
-    def restore(self, name: str, tag: str) -> Steps[Model]:
+    def restore(self, name: str, tag: str) -> Steps[ModelInfo]:
         return self._write("POST", f"{model_path(name, 'snapshots', tag)}/restore")
 
     @Operation
@@ -206,12 +206,12 @@ class Operations(RowOperations):
         return (yield from self._request("GET", model_path(name, "export"))).content
 
     @Operation
-    def import_model(self, name: str, data: bytes) -> Steps[Model]:
+    def import_model(self, name: str, data: bytes) -> Steps[ModelInfo]:
         """Creates a model from an export, or replaces one of the same kind and fields."""
         return self._write_file("PUT", model_path(name, "import"), data)
 
     @Operation
-    def merge_history(self, name: str, data: bytes) -> Steps[Model]:
+    def merge_history(self, name: str, data: bytes) -> Steps[ModelInfo]:
         """Adds the result of a backfill to the live model."""
         return self._write_file("POST", model_path(name, "merge"), data)
 

@@ -39,7 +39,7 @@ class Upserted(_Written):
     """The catalogue's size."""
 
 
-class Model(TypedDict):
+class ModelInfo(TypedDict):
     name: str
     spec: Json
     events: int
@@ -96,3 +96,9 @@ class Upload(TypedDict):
     rows: int
     learned: int
     mark: str
+
+
+class Backup(TypedDict):
+    models: list[str]
+    left_out: list[str]
+    """Those that could not be saved when an incomplete backup was made."""

@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from itertools import chain
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from rillet.client.parts import LIMITS, Event, Events, cut, is_one_event, parts_of
 from rillet.client.replies import Json, Labelled, Learned, Prediction, Upserted
 from rillet.client.session import Session, content_of
-from rillet.client.steps import Awaited, Operation, Steps
+from rillet.client.steps import Awaited, Awaiting, Blocking, Operation, Steps
 from rillet.client.values import path_segment, to_json
 from rillet.errors import RilletError, TooLarge
 from rillet.events.formats import JSON
-
-if TYPE_CHECKING:
-    from rillet.client.clients import AsyncClient, Client
 
 OnError = Literal["fail", "skip"]
 Route = Literal["events", "predict", "labels", "items"]
@@ -79,10 +76,10 @@ class _PredictOperation(Protocol):
     """A parameter specification cannot carry overloads, so this one's type is spelled out."""
 
     @overload
-    def __get__(self, client: "Client", owner: Any) -> _Predict[Prediction, list[Prediction]]: ...
+    def __get__(self, client: Blocking, owner: Any) -> _Predict[Prediction, list[Prediction]]: ...
     @overload
     def __get__(
-        self, client: "AsyncClient", owner: Any
+        self, client: Awaiting, owner: Any
     ) -> _Predict[Awaited[Prediction], Awaited[list[Prediction]]]: ...
 
 
@@ -129,6 +126,9 @@ class RowOperations(Session):
             name, "predict", events, params | {"on_error": on_error}, key
         )
         if not is_one_event(events):
+            if unknown := sorted({*reply.get("unknown_fields", ())}):
+                for prediction in filter(None, reply["predictions"]):
+                    prediction["unknown_fields"] = unknown
             return reply["predictions"]
         return None if "predictions" in reply else reply
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -18,7 +18,7 @@ import msgspec
 
 from rillet.addresses import is_loopback
 from rillet.client import DEFAULT_URL
-from rillet.client.steps import Steps
+from rillet.client.steps import Download, Steps
 from rillet.errors import Invalid, RilletError, Unavailable, error_for
 from rillet.events.formats import JSON
 from rillet.limits import MIB
@@ -147,7 +147,7 @@ class Session:
         path: str,
         params: Mapping[str, Any] | None,
         headers: dict[str, str],
-        data: bytes | None = None,
+        data: bytes | httpx.SyncByteStream | None = None,
     ) -> httpx.Request:
         if params:
             given = {k: v for k, v in params.items() if v is not None and v is not False}
@@ -155,7 +155,7 @@ class Session:
         url = _parsed_url(self.url + path)
         request = httpx.Request(method, url, headers=self._headers | headers, content=data)
         if data:
-            request.stream = _Sliced(data)
+            request.stream = _Sliced(data) if isinstance(data, bytes) else data
         return request
 
     def _backoff(self) -> Backoff:
@@ -170,10 +170,11 @@ class Session:
         self,
         method: str,
         path: str,
-        data: bytes | None = None,
+        data: bytes | httpx.SyncByteStream | None = None,
         content_type: str = JSON,
         params: Mapping[str, Any] | None = None,
         key: str | None = None,
+        sink: IO[bytes] | None = None,
     ) -> Steps[httpx.Response]:
         """A write has an idempotency `key`, which makes every attempt the same request."""
         headers = {} if data is None else {"content-type": content_type}
@@ -185,7 +186,7 @@ class Session:
             response: httpx.Response | None = None
             error: RilletError
             try:
-                response = yield request
+                response = yield request if sink is None else Download(request, sink)
             except httpx.RequestError as failure:
                 error = self._unreachable(failure)
                 maybe_taken |= not isinstance(failure, _NEVER_SENT)

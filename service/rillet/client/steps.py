@@ -8,29 +8,83 @@ import functools
 import time
 from asyncio import sleep
 from collections.abc import Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from contextlib import aclosing, closing
+from typing import (
+    IO,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    overload,
+)
 
 import httpx
 
-if TYPE_CHECKING:
-    from rillet.client.clients import AsyncClient, Client
-
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
-Steps = Generator[httpx.Request | float, Any, Result]
+
+
+class Download(NamedTuple):
+    """A request whose reply, if it succeeds, takes the place of a file's contents."""
+
+    request: httpx.Request
+    sink: IO[bytes]
+
+
+class Blocking(Protocol):
+    http: httpx.Client
+
+
+class Awaiting(Protocol):
+    http: httpx.AsyncClient
+
+
+Steps = Generator[httpx.Request | Download | float, Any, Result]
 Awaited = Coroutine[Any, Any, Result]
+
+
+def _take(http: httpx.Client, step: httpx.Request | Download | float) -> httpx.Response | None:
+    if isinstance(step, httpx.Request):
+        return http.send(step)
+    if not isinstance(step, Download):
+        time.sleep(step)
+        return None
+    with closing(http.send(step.request, stream=True)) as response:
+        step.sink.truncate(step.sink.seek(0))
+        if response.is_success:
+            step.sink.writelines(response.iter_bytes())
+        else:
+            response.read()
+    return response
+
+
+async def _take_async(
+    http: httpx.AsyncClient, step: httpx.Request | Download | float
+) -> httpx.Response | None:
+    if isinstance(step, httpx.Request):
+        return await http.send(step)
+    if not isinstance(step, Download):
+        await sleep(step)
+        return None
+    async with aclosing(await http.send(step.request, stream=True)) as response:
+        step.sink.truncate(step.sink.seek(0))
+        if response.is_success:
+            async for piece in response.aiter_bytes():
+                step.sink.write(piece)
+        else:
+            await response.aread()
+    return response
 
 
 def run(http: httpx.Client, steps: Steps[Result]) -> Result:
     try:
         step = next(steps)
         while True:
-            outcome = None
             try:
-                if isinstance(step, httpx.Request):
-                    outcome = http.send(step)
-                else:
-                    time.sleep(step)
+                outcome = _take(http, step)
             except BaseException as failure:
                 step = steps.throw(failure)
             else:
@@ -45,7 +99,7 @@ async def run_async(http: httpx.AsyncClient, steps: Steps[Result]) -> Result:
         step = next(steps)
         while True:
             try:
-                reply = await (http.send(step) if isinstance(step, httpx.Request) else sleep(step))
+                reply = await _take_async(http, step)
             except BaseException as failure:
                 step = steps.throw(failure)
             else:
@@ -70,9 +124,9 @@ class Operation(Generic[Params, Result]):
         self._blocking, self._awaitable = blocking, awaitable
 
     @overload
-    def __get__(self, client: "Client", owner: Any) -> Callable[Params, Result]: ...
+    def __get__(self, client: Blocking, owner: Any) -> Callable[Params, Result]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: Any) -> Callable[Params, Awaited[Result]]: ...
+    def __get__(self, client: Awaiting, owner: Any) -> Callable[Params, Awaited[Result]]: ...
     def __get__(self, client: Any, owner: Any) -> Any:
         method = self._awaitable if owner.is_async else self._blocking
         return method.__get__(client, owner)

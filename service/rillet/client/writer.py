@@ -6,15 +6,13 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from rillet.client.parts import Event, is_one_event
+from rillet.client.replies import Json
 from rillet.client.values import to_json
 from rillet.errors import Invalid, RilletError, TooLarge
 from rillet.events.formats import JSON_LINES
-
-if TYPE_CHECKING:
-    from rillet.client.clients import Client
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +36,7 @@ class Writer:
 
     def __init__(
         self,
-        client: "Client",
-        name: str,
+        post: Callable[[bytes, str, Json], Json],
         batch_rows: int,
         max_delay_s: float,
         max_buffered: int,
@@ -48,7 +45,7 @@ class Writer:
         if not 1 <= batch_rows <= max_buffered or not max_delay_s >= 0:
             raise Invalid("batch_rows must be from 1 to max_buffered, and max_delay_s at least 0")
         self.learned = 0
-        self._client, self._name, self._on_failure = client, name, on_failure
+        self._post, self._on_failure = post, on_failure
         self._batch_rows, self._max_buffered = batch_rows, max_buffered
         self._max_delay_s = max_delay_s
         self._lines: deque[bytes] = deque()
@@ -124,7 +121,7 @@ class Writer:
     def _deliver(self, lines: list[bytes]) -> None:
         data = b"\n".join(lines)
         try:
-            reply = self._client.post(self._name, "events", data, JSON_LINES, {"on_error": "skip"})
+            reply = self._post(data, JSON_LINES, {"on_error": "skip"})
         except Exception as error:
             if isinstance(error, TooLarge | Invalid) and len(lines) > 1:
                 # A refusal of the whole request may be due to one event, or to its size.

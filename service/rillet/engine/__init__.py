@@ -1,1 +1,1 @@
-"""Models as functions of their logs: group commit, replicas, checkpoints and feedback."""
+"""Models as functions of their logs: group commit, following, checkpoints and backups."""

@@ -1,43 +1,62 @@
 """The log entries that carry no events. A command refuses before it changes anything."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+import msgspec
 
-from rillet.engine import feedback, uploads
-from rillet.engine.history import History
-from rillet.engine.metrics.comparison import Comparison
-from rillet.engine.model import LIVE, Erasure, Model
+from rillet.engine import uploads
+from rillet.engine.backfill_result import BackfillResult
+from rillet.engine.kind import all_kinds, only_for
+from rillet.engine.model import LIVE, Erasure, Model, Snapshot, Upload
 from rillet.engine.outcomes import Note
 from rillet.engine.schemas import Schemas
-from rillet.engine.slot import Slot
+from rillet.engine.variant import Variant
 from rillet.errors import Conflict, Damaged, Invalid, NotFound, RilletError
 from rillet.learners.base import Json
-from rillet.learners.ids import NONE
 from rillet.learners.registry import learner_for, parse_spec
 from rillet.learners.spec import Spec
-from rillet.learners.state import State
+from rillet.metrics.comparison import Comparison
+from rillet.state.stateful import Count, State, require, take
 
 MAX_CHALLENGERS = 8
 MAX_SNAPSHOTS = 50
-CATALOGUE = "catalogue."
-_SHARED_KEYS = {"kind", "target", "ignore", "features", "positive_label", "max_classes"}
-_ERASED_FROM = {"forget_user": "recommender", "merge_users": "recommender", "forget_key": "anomaly"}
 
-Command = Callable[..., Json | None]
+
+class Command(NamedTuple):
+    name: str
+    """This, and the names of the function's parameters, are what the log stores."""
+    run: Callable[..., Json | None]
+    frees_room: bool
+    """Whether it is taken while Redis is full."""
+    manifest: Callable[[Model, Json], str | None] | None
+    """Finds the stored state that it needs, which it gets as `staged`."""
+
+
 _COMMANDS: dict[str, Command] = {}
 
 
-def command(function: Command) -> Command:
-    """A command's name and its parameters' names are part of the stored format."""
-    _COMMANDS[function.__name__] = function
-    return function
+def command(
+    name: str,
+    frees_room: bool = False,
+    manifest: Callable[[Model, Json], str | None] | None = None,
+) -> Callable[[Callable[..., Json | None]], Command]:
+    def register(function: Callable[..., Json | None]) -> Command:
+        _COMMANDS[name] = Command(name, function, frees_room, manifest)
+        return _COMMANDS[name]
+
+    return register
+
+
+def named(op: str) -> Command:
+    if op not in _COMMANDS:
+        dict(all_kinds())  # Importing a kind registers its commands.
+    return _COMMANDS[op]
 
 
 def run_command(model: Model, op: str, args: Json, staged: State | None) -> Note:
     try:
-        return _COMMANDS[op](model, **(args if staged is None else args | {"staged": staged}))
+        return named(op).run(model, **(args if staged is None else args | {"staged": staged}))
     except Damaged:
         raise
     except RilletError as refusal:
@@ -45,10 +64,8 @@ def run_command(model: Model, op: str, args: Json, staged: State | None) -> Note
 
 
 def staged_manifest(model: Model, op: str, args: Json) -> str | None:
-    """The manifest of the stored state that a command needs, which it gets as `staged`."""
-    if op == restore.__name__:
-        return model.snapshots.get(args["tag"], {}).get("manifest")
-    return args["manifest"] if op in (replace_model.__name__, merge.__name__) else None
+    find = _COMMANDS[op].manifest if op in _COMMANDS else None
+    return find(model, args) if find else None
 
 
 def _find(things: dict[str, Any], noun: str, name: str) -> Any:
@@ -57,9 +74,9 @@ def _find(things: dict[str, Any], noun: str, name: str) -> Any:
     return things[name]
 
 
-def challenger_slot(model: Model, name: str) -> Slot:
-    slot: Slot = _find(model.challengers, "challenger", name)
-    return slot
+def find_challenger(model: Model, name: str) -> Variant:
+    variant: Variant = _find(model.challengers, "challenger", name)
+    return variant
 
 
 def _operating(spec: Spec) -> frozenset[str]:
@@ -67,12 +84,7 @@ def _operating(spec: Spec) -> frozenset[str]:
 
 
 def _retuned(spec: Spec, changes: Json) -> Spec:
-    """A key that a pipeline lacks is its last step's."""
-    given = spec.as_json()
-    last = given["steps"][-1] if "steps" in given else given
-    for key, value in changes.items():
-        (given if key in given else last)[key] = value
-    changed = parse_spec(given)
+    changed = parse_spec(spec.with_changes(changes))
     for key in changes.keys() - _operating(spec):
         pairs = (spec, changed), (spec.last_step(), changed.last_step())
         if any(getattr(old, key, None) != getattr(new, key, None) for old, new in pairs):
@@ -81,7 +93,7 @@ def _retuned(spec: Spec, changes: Json) -> Spec:
     return changed
 
 
-@command
+@command("retune")
 def retune(model: Model, changes: Json) -> None:
     """Challengers follow, so that a promotion does not undo the change."""
     specs = [_retuned(model.spec, changes)]
@@ -90,8 +102,8 @@ def retune(model: Model, changes: Json) -> None:
         specs.append(
             _retuned(challenger.spec, {k: v for k, v in changes.items() if k in operating})
         )
-    for slot, spec in zip(model.slots(), specs, strict=True):
-        slot.learner.retune(spec)
+    for variant, spec in zip(model.variants(), specs, strict=True):
+        variant.learner.retune(spec)
 
 
 def challenger_spec(live: Spec, given: Json) -> Spec:
@@ -99,7 +111,7 @@ def challenger_spec(live: Spec, given: Json) -> Spec:
     inherited = {
         key: value
         for key, value in live.as_json().items()
-        if key in _SHARED_KEYS or key in live.operating or key.endswith("_field")
+        if key in live.inherited or key in live.operating or key.endswith("_field")
     }
     known = learner_for({"kind": live.kind} | given).spec_type.model_fields
     spec = parse_spec({key: value for key, value in inherited.items() if key in known} | given)
@@ -108,7 +120,7 @@ def challenger_spec(live: Spec, given: Json) -> Spec:
     return spec
 
 
-@command
+@command("add_challenger")
 def add_challenger(model: Model, name: str, spec: Json) -> Json:
     parsed = challenger_spec(model.spec, spec)
     if name in model.challengers:
@@ -117,56 +129,72 @@ def add_challenger(model: Model, name: str, spec: Json) -> Json:
         return {"created": False}
     if len(model.challengers) >= MAX_CHALLENGERS:
         raise Invalid(f"a model can have {MAX_CHALLENGERS} challengers; delete one first")
-    model.seat(Slot(parsed), name)
+    model.install(Variant(parsed), name)
     return {"created": True}
 
 
-@command
+@command("drop_challenger", frees_room=True)
 def drop_challenger(model: Model, name: str) -> None:
-    challenger_slot(model, name)
+    find_challenger(model, name)
     del model.challengers[name]
 
 
 def _restart_comparisons(model: Model) -> None:
-    for slot in model.slots():
-        slot.comparison = Comparison()
+    for variant in model.variants():
+        variant.comparison = Comparison()
 
 
-@command
+@command("promote")
 def promote(model: Model, name: str) -> None:
-    challenger_slot(model, name)
+    find_challenger(model, name)
     model.promote(name)
     _restart_comparisons(model)
 
 
-@command
+@command("erase", frees_room=True)
 def erase(model: Model, method: str, hashes: list[int]) -> None:
-    kind = model.spec.last_step().kind
-    if kind != _ERASED_FROM[method]:
-        raise Invalid(f"this route is for the kind {_ERASED_FROM[method]}; the model's is {kind}")
-    erasure = Erasure(model.seq, model.clock, method, hashes)
-    for slot in model.slots():
-        _undergo(slot, erasure)
-    if model.feed:
-        model.feed.forget_key(*hashes)
+    if method not in model.kind.erasures:
+        raise Invalid(only_for(lambda kind: method in kind.erasures, model.spec))
+    for variant in model.variants():
+        model.kind.erasures[method](variant.learner.last_step(), *hashes)
+    model.side.erase(method, hashes)
     if model.snapshots or model.taking_snapshot:
-        model.erasures.append(list(erasure))
+        model.erasures.append(Erasure(model.seq, model.clock, method, hashes))
 
 
-def _undergo(slot: Slot, erasure: Erasure) -> None:
-    getattr(slot.learner.last_step(), erasure.method)(*erasure.hashes)
+class Saved(NamedTuple):
+    """A snapshot or an export, opened."""
+
+    live: Variant
+    events: int
+    uploads: dict[str, Upload]
+    rest: State
+
+    @classmethod
+    def open(cls, state: State) -> "Saved":
+        rest = dict(state)
+        live = Variant.open(take(rest, LIVE))
+        counts = rest.pop("events", None), rest.pop("uploads", None)
+        try:
+            events, uploads = msgspec.convert(counts, tuple[Count, dict[str, Upload]])
+        except msgspec.ValidationError:
+            raise Damaged("the stored model's counts of events are not valid") from None
+        return cls(live, events, uploads, rest)
+
+    def state(self) -> State:
+        return self.live.state(LIVE) | {"events": self.events, "uploads": self.uploads}
 
 
-def open_snapshot(state: State, seq: int, erasures: list[Any]) -> Slot:
-    """The slot that was saved at `seq`, less what has been erased since."""
-    slot = Slot.open(state, LIVE)
-    for erasure in map(Erasure._make, erasures):
+def open_snapshot(model: Model, state: State, seq: int, erasures: list[Erasure]) -> Saved:
+    """As it was saved at `seq`, less what has been erased since."""
+    saved = Saved.open(state)
+    for erasure in erasures:
         if erasure.seq > seq:
-            _undergo(slot, erasure)
-    return slot
+            model.kind.erasures[erasure.method](saved.live.learner.last_step(), *erasure.hashes)
+    return saved
 
 
-@command
+@command("begin_snapshot")
 def begin_snapshot(model: Model, tag: str) -> None:
     if tag not in model.snapshots and len(model.snapshots) >= MAX_SNAPSHOTS:
         raise Invalid(f"a model can have {MAX_SNAPSHOTS} snapshots; delete one first")
@@ -176,19 +204,19 @@ def begin_snapshot(model: Model, tag: str) -> None:
 def _prune_erasures(model: Model) -> None:
     oldest = min((snapshot["seq"] for snapshot in model.snapshots.values()), default=model.seq)
     if not model.taking_snapshot:
-        model.erasures = [saved for saved in model.erasures if Erasure(*saved).seq > oldest]
+        model.erasures = [erasure for erasure in model.erasures if erasure.seq > oldest]
 
 
-@command
+@command("finish_snapshot")
 def finish_snapshot(model: Model, tag: str, snapshot: Json) -> Json:
     created = tag not in model.snapshots
-    model.snapshots[tag] = snapshot | {"time": model.clock}
+    model.snapshots[tag] = msgspec.convert(snapshot | {"time": model.clock}, Snapshot)
     model.taking_snapshot = False
     _prune_erasures(model)
     return {"created": created}
 
 
-@command
+@command("finish_scrub", frees_room=True)
 def finish_scrub(model: Model, seq: int, manifests: dict[str, str]) -> None:
     """`manifests` hold the snapshots as they are after every erasure up to `seq`."""
     for tag, snapshot in model.snapshots.items():
@@ -198,66 +226,66 @@ def finish_scrub(model: Model, seq: int, manifests: dict[str, str]) -> None:
     _prune_erasures(model)
 
 
-@command
+@command("drop_snapshot", frees_room=True)
 def drop_snapshot(model: Model, tag: str) -> None:
     _find(model.snapshots, "snapshot", tag)
     del model.snapshots[tag]
     _prune_erasures(model)
 
 
-def _go_live(model: Model, slot: Slot, state: State) -> None:
-    model.seat(slot)
-    model.events, model.uploads = state["events"], state["uploads"]
+def _go_live(model: Model, saved: Saved) -> None:
+    model.install(saved.live)
+    model.events, model.uploads, model.counts_from_zero = saved.events, saved.uploads, None
     _restart_comparisons(model)
 
 
-@command
+def _snapshot_manifest(model: Model, args: Json) -> str | None:
+    return model.snapshots[args["tag"]]["manifest"] if args["tag"] in model.snapshots else None
+
+
+def _given_manifest(model: Model, args: Json) -> str:
+    return str(args["manifest"])
+
+
+@command("restore", manifest=_snapshot_manifest)
 def restore(model: Model, tag: str, staged: State | None = None) -> None:
     seq = _find(model.snapshots, "snapshot", tag)["seq"]
     assert staged
-    _go_live(model, open_snapshot(staged, seq, model.erasures), staged)
+    _go_live(model, open_snapshot(model, staged, seq, model.erasures))
 
 
-@command
+@command("replace_model", manifest=_given_manifest)
 def replace_model(model: Model, manifest: str, staged: State) -> None:
-    adopt(model, Slot.open(staged, LIVE), staged)
+    adopt(model, Saved.open(staged))
 
 
-@command
+@command("merge", manifest=_given_manifest)
 def merge(model: Model, manifest: str, staged: State) -> None:
     """Challengers go without these events, as they do without all that came before them."""
-    history = History.open(staged)
-    if not model.uploads.keys().isdisjoint(history.uploads):
+    result = BackfillResult.open(staged)
+    if not model.uploads.keys().isdisjoint(result.uploads):
         raise Conflict("the model has had one of these files already; nothing was merged")
-    model.live.estimator = history.merged_into(model.live.estimator)
-    for upload, cursor in history.uploads.items():
+    model.live.estimator = result.merged_into(model.live.estimator)
+    for upload, cursor in result.uploads.items():
         uploads.advance(model, cursor["learned"], upload, 0, cursor["rows"], cursor["mark"])
         model.events += cursor["learned"]
     _restart_comparisons(model)
 
 
 def exported_state(model: Model) -> State:
-    return model.live_state() | (model.catalogue.state(CATALOGUE) if model.catalogue else {})
+    return model.live_state() | (model.side_state() if model.side.exported else {})
 
 
-def adopt(model: Model, slot: Slot, exported: State) -> None:
-    if model.catalogue:
-        model.catalogue.load(exported, CATALOGUE)
+def adopt(model: Model, exported: Saved) -> None:
+    if model.side.exported:
+        model.side.load(take(exported.rest, f"{model.side.key}."))
         for name, challenger in model.challengers.items():
-            model.seat(challenger, name)
-    _go_live(model, slot, exported)
+            model.install(challenger, name)
+    require(not exported.rest, "other parts")
+    _go_live(model, exported)
 
 
-@command
-def drop_pending(model: Model, event: int) -> None:
-    rows = model.pending.find(np.array([event], np.uint64)) if model.pending else None
-    if model.pending is None or rows is None or rows[0] == NONE:
-        raise NotFound("no remembered event has this id")
-    model.pending.drop(rows)
-
-
-@command
+@command("expire")
 def expire(model: Model) -> None:
-    if model.pending:
-        feedback.end_waits(model)
+    model.side.expire(model)
     model.outcomes.expire(model.clock - model.key_ttl_s)

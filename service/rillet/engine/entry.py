@@ -1,23 +1,16 @@
-"""What a log entry holds: one command, or the requests of one group commit."""
+"""What a log entry holds: one command, the requests of one group commit, or one large request."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import msgspec
 
 from rillet.events.batch import Batch
+from rillet.events.slices import Slices
 from rillet.events.wire import WireBatch, pack, unpack
 from rillet.learners.base import Json
-
-
-class Op(StrEnum):
-    """The requests that carry events. Every other op is a command."""
-
-    LEARN = "learn"
-    REMEMBER = "remember"
-    LABEL = "label"
-    ITEMS = "items"
 
 
 @dataclass(slots=True)
@@ -28,19 +21,39 @@ class Part:
     keys: list[int]
     """Names each request's outcome; a retry with an idempotency key has the same."""
     sizes: list[int]
-    batch: Batch | None = None
+    rows: Batch | Slices | None = None
+    """None for a command."""
     args: Json = field(default_factory=dict)
     wants_predictions: bool = False
     """Not logged: only the sender's worker renders them."""
     packed: WireBatch | None = None
     """The batch, if it has been packed already."""
+    first_row: int = 0
+    """Where a slice lies in its request."""
+
+    def spans(self) -> "pairwise[tuple[int, int]]":
+        return pairwise(accumulate(self.sizes, initial=0))
+
+    def outline(self) -> Batch:
+        """All the rows with their roles, but perhaps without their features."""
+        assert self.rows is not None
+        return self.rows.outline
+
+    def slices(self) -> Iterator[tuple["Part", Batch]]:
+        if isinstance(self.rows, Batch):
+            yield self, self.rows
+            return
+        first_row = 0
+        for batch in self.rows or ():
+            yield replace(self, sizes=[batch.size], rows=batch, first_row=first_row), batch
+            first_row += batch.size
 
     def split(self) -> tuple["Part", "Part"]:
-        assert self.batch
+        assert isinstance(self.rows, Batch)
         half = len(self.keys) // 2
         cut = sum(self.sizes[:half])
-        first = self.keys[:half], self.sizes[:half], self.batch.slice(0, cut)
-        second = self.keys[half:], self.sizes[half:], self.batch.slice(cut, self.batch.size)
+        first = self.keys[:half], self.sizes[:half], self.rows.slice(0, cut)
+        second = self.keys[half:], self.sizes[half:], self.rows.slice(cut, self.rows.size)
         return (
             Part(self.op, *first, self.args, self.wants_predictions),
             Part(self.op, *second, self.args, self.wants_predictions),
@@ -56,7 +69,7 @@ class Entry(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return sum(part.batch.size for part in self.parts if part.batch)
+        return sum(sum(part.sizes) for part in self.parts)
 
 
 class _WirePart(msgspec.Struct, array_like=True):
@@ -72,25 +85,32 @@ _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(tuple[list[_WirePart], float])
 
 
-def encode_entry(entry: Entry) -> bytes:
+def encode_entry(entry: Entry) -> bytes | bytearray:
+    """A large request's slices are the payload, and the rest of its entry follows them."""
     parts = [
         _WirePart(
             p.op,
             p.keys,
             p.sizes,
-            p.packed or (pack(p.batch) if p.batch else None),
+            p.packed or (pack(p.rows) if isinstance(p.rows, Batch) else None),
             msgspec.json.encode(p.args),
         )
         for p in entry.parts
     ]
-    return _ENCODER.encode((parts, entry.key_ttl_s))
+    encoded, rows = _ENCODER.encode((parts, entry.key_ttl_s)), entry.parts[0].rows
+    return rows.sealed(encoded) if isinstance(rows, Slices) else encoded
 
 
 def decode_entry(payload: bytes) -> Entry:
-    wires, key_ttl_s = _DECODER.decode(payload)
+    slices, encoded = Slices.opened(payload)
+    wires, key_ttl_s = _DECODER.decode(encoded)
     parts = [
         Part(
-            w.op, w.keys, w.sizes, unpack(w.batch) if w.batch else None, msgspec.json.decode(w.args)
+            w.op,
+            w.keys,
+            w.sizes,
+            unpack(w.batch) if w.batch else slices,
+            msgspec.json.decode(w.args),
         )
         for w in wires
     ]

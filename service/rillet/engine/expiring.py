@@ -3,8 +3,14 @@
 import numpy as np
 
 from rillet.kernels import I64, U64, Bools
-from rillet.learners.ids import NONE, IdTable
-from rillet.learners.state import Stateful, grown
+from rillet.learners.common.ids import NONE, IdTable
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    PART,
+    Stateful,
+    Stored,
+    require,
+)
 
 
 def first_occurrences(keys: U64) -> Bools:
@@ -14,9 +20,14 @@ def first_occurrences(keys: U64) -> Bools:
 
 
 class Expiring(Stateful):
+    stored = Stored({"table": PART, "stamps": "*"})
+
     def __init__(self, limit: int) -> None:
         self.table = IdTable(limit)
         self.stamps = np.zeros(0)
+
+    def loaded(self) -> None:
+        require(len(self.stamps) >= self.table.used, "times")
 
     def unseen(self, keys: U64) -> Bools:
         """Which keys are neither in the set nor earlier in the array."""

@@ -7,13 +7,13 @@ import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rillet.kernels import Array
-from rillet.learners.state import State
 from rillet.limits import MIB
+from rillet.state.stateful import State
 
 CHUNK_BYTES = MIB // 4
 COPIED_UP_TO_BYTES = 16 * MIB
@@ -48,7 +48,7 @@ class Frozen:
     system copies only the pages that the model goes on to change."""
 
     def __init__(self, state: State) -> None:
-        arrays = as_arrays(state)
+        arrays = dict(sorted(as_arrays(state).items()))
         self.layouts = [Layout(p, a.dtype.str, a.shape, a.nbytes) for p, a in arrays.items()]
         self.size = sum(layout.size for layout in self.layouts)
         self._copies: list[bytes] = []
@@ -83,12 +83,19 @@ class Frozen:
                     raise OSError("the process that held the model's state ended early")
                 yield layout.path, chunk
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
     def close(self) -> None:
         if self._child:
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(self._child, signal.SIGKILL)
                 os.waitpid(self._child, 0)
             self._pipe.close()
+            self._child = 0
 
 
 def _send_and_exit(views: list[memoryview], writer: int) -> None:

@@ -9,15 +9,16 @@ import numpy as np
 import xxhash
 
 from rillet.engine.freeze import CHUNK_BYTES, Frozen, from_arrays, raw_bytes
-from rillet.errors import Damaged
-from rillet.learners.state import State
+from rillet.errors import Damaged, Incompatible
 from rillet.limits import MIB
-from rillet.store.vault import Vault
+from rillet.state.stateful import State
+from rillet.store.checkpoints import CheckpointStore
 
-FORMAT = 2
-"""The version of everything stored: keys, log entries, manifests, exports and learners' state.
+FORMAT = 3
+"""The version of what is stored around a model's state: keys, log entries, manifests and files.
 
-Format 1 is the same, except that its log entries hold every number as a float64.
+Each format reads all that the earlier ones wrote. 2 added compact numbers to log entries, and 3
+sliced and provisional entries. The parts of a state have versions of their own; see `Stored`.
 """
 BYTES_PER_CALL = MIB
 """Redis serves nobody else while it takes these, for about 3 ms."""
@@ -52,7 +53,9 @@ class Manifest(msgspec.Struct):
 
 def check_format(version: object) -> None:
     if version not in range(1, FORMAT + 1):
-        raise Damaged(f"the model is stored in format {version}; this release reads 1 to {FORMAT}")
+        raise Incompatible(
+            f"the model is stored in format {version!r:.20}; this release reads 1 to {FORMAT}"
+        )
 
 
 def _chunk_id(chunk: bytes) -> str:
@@ -60,7 +63,7 @@ def _chunk_id(chunk: bytes) -> str:
 
 
 async def write_state(
-    vault: Vault, holder: str, frozen: Frozen, stored: Collection[str]
+    checkpoints: CheckpointStore, holder: str, frozen: Frozen, stored: Collection[str]
 ) -> Manifest:
     """Writes the chunks that are not among `stored`, and closes `frozen`."""
     arrays = {at.path: StoredArray(at.path, at.dtype, at.shape, []) for at in frozen.layouts}
@@ -86,16 +89,16 @@ async def write_state(
     try:
         if frozen.size <= BYTES_PER_CALL:
             for chunks in groups:
-                await vault.put_chunks(holder, chunks)
+                await checkpoints.put_chunks(holder, chunks)
         else:
             while more := await asyncio.to_thread(next, groups, None):
-                await vault.put_chunks(holder, more)
+                await checkpoints.put_chunks(holder, more)
     finally:
         await asyncio.to_thread(frozen.close)
     return Manifest(FORMAT, list(arrays.values()))
 
 
-async def read_state(vault: Vault, manifest: Manifest) -> State:
+async def read_state(checkpoints: CheckpointStore, manifest: Manifest) -> State:
     try:
         arrays = {array.path: np.empty(array.shape, array.dtype) for array in manifest.arrays}
         places = [
@@ -112,7 +115,7 @@ async def read_state(vault: Vault, manifest: Manifest) -> State:
         while places and size < BYTES_PER_CALL:
             group.append(places.pop())
             size += len(group[-1][1])
-        chunks = await vault.chunks([chunk_id for chunk_id, _ in group])
+        chunks = await checkpoints.chunks([chunk_id for chunk_id, _ in group])
         for (chunk_id, place), chunk in zip(group, chunks, strict=True):
             if chunk is None or len(chunk) != len(place) or _chunk_id(chunk) != chunk_id:
                 raise Damaged(f"chunk {chunk_id} is missing or fails its checksum")

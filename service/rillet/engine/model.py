@@ -1,162 +1,211 @@
-"""A model: the live slot and its challengers, in an envelope that outlasts rollbacks."""
+"""A model: the live variant, its challengers, and what outlasts a rollback."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, TypedDict
 
+import msgspec
 import numpy as np
 
 from rillet.engine.expiring import Expiring
-from rillet.engine.feed import Feed
+from rillet.engine.kind import Predictions, kind_named
 from rillet.engine.outcomes import Outcomes
-from rillet.engine.pending import Pending
-from rillet.engine.slot import Slot
-from rillet.errors import Invalid
+from rillet.engine.variant import Variant
+from rillet.errors import Unavailable
 from rillet.events.batch import Batch
+from rillet.events.timestamps import LAST_SPELLED_DATE
 from rillet.kernels import Bools
-from rillet.learners.anomaly.base import Detector
-from rillet.learners.base import Json, Outputs
-from rillet.learners.recommend.base import Recommender
-from rillet.learners.recommend.catalogue import Catalogue
+from rillet.learners.base import Cost, Outputs
 from rillet.learners.spec import Spec
-from rillet.learners.state import State, Stateful
-from rillet.learners.supervised.spec import SupervisedSpec
+from rillet.state.stateful import PART, Count, State, Stateful, Stored, require, take
 
-SLICE_ROWS = 16_384
-"""Large batches are worked through in slices, which bounds temporary arrays and GIL holds."""
+SLICE_ROWS, SLICE_ANSWER_VALUES, SLICE_S = 16_384, 1 << 18, 0.25
+"""Bounds on a slice of a large batch: on temporary arrays, and on the wait to interrupt it."""
+UNSLICED_ROWS = 32
 SCRUB_AFTER_S = 600.0
 """How long a forgotten user or key stays in snapshots, so that deletions share a rewrite."""
 LIVE = "live."
 
-Predictions = list[Json | None]
+Stamp = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Interrupted(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("the model was deleted, or this worker is stopping")
 
 
 class Erasure(NamedTuple):
     """A deletion or merge that snapshots from before it have yet to undergo."""
 
-    seq: int
-    stamp: float
+    seq: Count
+    stamp: Stamp
     method: str
     hashes: list[int]
 
 
+class Upload(TypedDict):
+    rows: Count
+    learned: Count
+    mark: str
+
+
+class Snapshot(TypedDict):
+    seq: Count
+    events: Count
+    size: Count
+    manifest: str
+    time: Stamp
+
+
+def _drop_absent_sides(state: State) -> State:
+    """Version 1 held a null for the side state of each other kind."""
+    return {key: value for key, value in state.items() if value is not None}
+
+
+def _add_clock_origin(state: State) -> State:
+    return state | {"counts_from_zero": None if state.get("events") else False}
+
+
 class Model(Stateful):
-    def __init__(self, live: Slot) -> None:
-        self._live = live
-        self._challengers: dict[str, Slot] = {}
+    stored = Stored(
+        {
+            "{seq,events,deduplicated}": Count,
+            "{clock,key_ttl_s}": Stamp,
+            "{outcomes,seen_ids}": PART,
+            "uploads": dict[str, Upload],
+            "snapshots": dict[str, Snapshot],
+            "taking_snapshot": bool,
+            "erasures": list[Erasure],
+            "counts_from_zero": bool | None,
+        },
+        name="model",
+        upgrades=[_drop_absent_sides, _add_clock_origin],
+    )
+
+    def __init__(self, live: Variant) -> None:
+        self.live = live
+        self.challengers: dict[str, Variant] = {}
+        self.kind = kind_named(live.spec.last_step().kind)
+        self.side = self.kind.side_state()
         self.seq = 0
         self.clock = 0.0
         """The latest entry's stamp; it never goes back."""
         self.key_ttl_s = 0.0
         self.events = 0
-        self.uploads: dict[str, Json] = {}
+        self.uploads: dict[str, Upload] = {}
         """How far each resumable upload has got."""
         self.outcomes = Outcomes()
         self.seen_ids = Expiring(1)
         self.deduplicated = 0
-        self.snapshots: dict[str, Json] = {}
+        self.snapshots: dict[str, Snapshot] = {}
         self.taking_snapshot = False
-        self.erasures: list[Any] = []
-        learner = live.learner.last_step()
-        self.pending = Pending() if isinstance(learner.spec, SupervisedSpec) else None
-        self.feed = Feed() if isinstance(learner, Detector) else None
-        self.catalogue = Catalogue() if isinstance(learner, Recommender) else None
-        self._bind_catalogue(live)
+        self.erasures: list[Erasure] = []
+        self.counts_from_zero: bool | None = False
+        """Whether the latest event's time was as small as a date in digits; None if unknown."""
+        self.is_interrupted = False
+        """Set from another thread, to end the work at the next slice."""
+        self.side.attach(live.learner, is_new=False)
 
     @classmethod
     def open(cls, state: State) -> Self:
-        model = cls(Slot.open(state, LIVE))
+        state = dict(state)
+        model = cls(Variant.open(take(state, LIVE)))
+        model.side.load(take(state, f"{model.side.key}."))
+        for index, name in enumerate(msgspec.convert(state.pop("challengers"), list[str])):
+            model.challengers[name] = Variant.open(take(state, f"challengers.{index}."))
+            model.side.attach(model.challengers[name].learner, is_new=False)
         model.load(state)
-        for index, name in enumerate(state["challengers"]):
-            model._challengers[name] = Slot.open(state, f"challengers.{index}.")
-        for slot in model.slots():
-            model._bind_catalogue(slot)
         return model
+
+    def loaded(self) -> None:
+        require(all(e.method in self.kind.erasures for e in self.erasures), "erasures")
 
     def state(self, prefix: str = "") -> State:
         assert not prefix, "a model is never part of another state"
-        state = super().state() | self._live.state(LIVE) | {"challengers": [*self._challengers]}
-        for index, slot in enumerate(self._challengers.values()):
-            state |= slot.state(f"challengers.{index}.")
-        return state
+        state = super().state() | self.live.state(LIVE) | self.side_state()
+        for index, challenger in enumerate(self.challengers.values()):
+            state |= challenger.state(f"challengers.{index}.")
+        return state | {"challengers": [*self.challengers]}
+
+    def side_state(self) -> State:
+        return self.side.state(f"{self.side.key}.")
 
     def live_state(self) -> State:
         """What a snapshot holds."""
-        return self._live.state(LIVE) | {"events": self.events, "uploads": self.uploads}
+        return self.live.state(LIVE) | {"events": self.events, "uploads": self.uploads}
 
     def array_bytes(self) -> int:
-        return super().array_bytes() + sum(s.array_bytes() for s in self._challengers.values())
-
-    @property
-    def live(self) -> Slot:
-        return self._live
-
-    @property
-    def challengers(self) -> dict[str, Slot]:
-        return self._challengers
+        return super().array_bytes() + sum(p.array_bytes() for p in (self.side, *self.variants()))
 
     @property
     def spec(self) -> Spec:
-        return self._live.spec
+        return self.live.spec
 
-    def slots(self) -> Iterator[Slot]:
-        yield self._live
-        yield from self._challengers.values()
+    def variants(self) -> list[Variant]:
+        return [self.live, *self.challengers.values()]
 
-    def _bind_catalogue(self, slot: Slot) -> None:
-        if isinstance(slot.learner, Recommender) and self.catalogue:
-            slot.learner.use_catalogue(self.catalogue)
-
-    def seat(self, slot: Slot, challenger: str | None = None) -> None:
-        """Makes a slot that has not followed the catalogue live, or a challenger."""
-        self._bind_catalogue(slot)
-        if isinstance(slot.learner, Recommender):
-            slot.learner.items_changed(None)
+    def install(self, variant: Variant, challenger: str | None = None) -> None:
+        """Makes a variant that has not followed the side state live, or a challenger."""
+        self.side.attach(variant.learner, is_new=True)
         if challenger is None:
-            self._live = slot
+            self.live = variant
         else:
-            self._challengers[challenger] = slot
+            self.challengers[challenger] = variant
 
     def promote(self, challenger: str) -> None:
-        self._live, self._challengers[challenger] = self._challengers[challenger], self._live
+        self.live, self.challengers[challenger] = self.challengers[challenger], self.live
 
     def is_slow(self, rows: int) -> bool:
-        return any(slot.learner.is_slow(rows) for slot in self.slots())
+        return any(variant.learner.is_slow(rows) for variant in self.variants())
+
+    def cost(self, outline: Batch, values: int) -> Cost:
+        return Cost.total(variant.estimator.cost(outline, values) for variant in self.variants())
+
+    def slices(self, batch: Batch, detail: bool = False) -> Iterator[tuple[slice, Batch]]:
+        step = SLICE_ROWS
+        if batch.size > UNSLICED_ROWS:
+            learners = (step for variant in self.variants() for step in variant.learner.chain())
+            width = max(learner.answer_size(batch, detail) for learner in learners)
+            in_time = SLICE_S * batch.size / self.cost(batch, batch.values).seconds
+            step = max(int(min(step, SLICE_ANSWER_VALUES / max(width, 1), in_time)), UNSLICED_ROWS)
+        for start in range(0, batch.size, step):
+            if self.is_interrupted:
+                raise Interrupted
+            yield slice(start, start + step), batch.slice(start, start + step)
 
     def predict(self, batch: Batch, detail: bool = False) -> Predictions:
-        estimator = self._live.estimator
         predictions: Predictions = []
-        for start in range(0, batch.size, SLICE_ROWS):
-            rows = batch.slice(start, start + SLICE_ROWS)
-            predictions += self.render(rows, estimator.predict(rows, detail))
+        for _, rows in self.slices(batch, detail):
+            predictions += self.render(rows, self.live.estimator.predict(rows, detail))
         return predictions
 
-    def render(self, batch: Batch, outputs: Outputs) -> list[Json]:
-        answers = self._live.estimator.render(outputs)
+    def render(self, batch: Batch, outputs: Outputs) -> Predictions:
+        answers = self.live.estimator.render(outputs)
         event_ids = batch.ids["event_id"]
         if len(event_ids.data):
             for answer, event_id in zip(answers, event_ids.strings(), strict=True):
                 if event_id:
                     answer["event_id"] = event_id
-        return answers
+        return _encode_lines(answers).splitlines()
 
     def learn(
         self, batch: Batch, render: bool = False, served: Outputs | None = None
     ) -> Predictions:
-        """The live slot must have admitted the batch."""
+        """The live variant must have admitted the batch."""
         predictions: Predictions = []
-        for start in range(0, batch.size, SLICE_ROWS):
-            rows = batch.slice(start, start + SLICE_ROWS)
-            scored = served and {name: o[start : start + SLICE_ROWS] for name, o in served.items()}
-            outputs, losses = self._live.learn(rows, self.clock, scored)
-            for challenger in self._challengers.values():
+        for span, rows in self.slices(batch):
+            scored = served and {name: outputs[span] for name, outputs in served.items()}
+            outputs, losses = self.live.learn(rows, self.clock, scored)
+            for challenger in self.challengers.values():
                 # A challenger's caps must not turn away what the live model takes.
-                if admits(challenger, rows):
+                if challenger.admits(rows):
                     challenger.comparison.update(losses, challenger.learn(rows, self.clock)[1])
-            if self.feed:
-                self.feed.record(self._live.estimator, rows, outputs, self.clock)
+            self.side.learned(self, rows, outputs)
             if render:
                 predictions += self.render(rows, outputs)
         self.events += batch.size
+        if len(times := batch.times()):
+            self.counts_from_zero = bool(times[-1] < LAST_SPELLED_DATE)
         return predictions
 
     def unseen(self, batch: Batch) -> Bools | None:
@@ -173,21 +222,13 @@ class Model(Stateful):
         self.deduplicated += int(np.count_nonzero(named & ~new))
         return new | ~named
 
-    def wait_ends(self) -> float | None:
-        """When the oldest remembered event stops waiting for its label."""
-        earliest = self.pending.ids.earliest() if self.pending else None
-        spec = self.spec.last_step()
-        return (
-            earliest + spec.label_wait_s if earliest and isinstance(spec, SupervisedSpec) else None
-        )
-
     def expiry_due(self) -> float | None:
         outcome = self.outcomes.keys.earliest()
         # Twice the time, so that outcomes leave in bulk.
-        return _earliest(self.wait_ends(), outcome and outcome + 2 * self.key_ttl_s)
+        return _earliest(self.side.due(self), outcome and outcome + 2 * self.key_ttl_s)
 
     def scrub_due(self) -> float | None:
-        return Erasure(*self.erasures[0]).stamp + SCRUB_AFTER_S if self.erasures else None
+        return self.erasures[0].stamp + SCRUB_AFTER_S if self.erasures else None
 
     def due(self) -> float | None:
         return _earliest(self.expiry_due(), self.scrub_due())
@@ -195,11 +236,3 @@ class Model(Stateful):
 
 def _earliest(*times: float | None) -> float | None:
     return min(filter(None, times), default=None)
-
-
-def admits(slot: Slot, batch: Batch) -> bool:
-    try:
-        slot.learner.admit(batch)
-    except Invalid:
-        return False
-    return True

@@ -10,9 +10,14 @@ from rillet.errors import RilletError, error_for
 from rillet.events.texts import Texts
 from rillet.kernels import I64
 from rillet.learners.base import Json
-from rillet.learners.blobs import Blobs
-from rillet.learners.ids import NONE
-from rillet.learners.state import Stateful
+from rillet.learners.common.blobs import Blobs
+from rillet.learners.common.ids import NONE
+from rillet.state.stateful import (
+    PART,
+    Stateful,
+    Stored,
+    require,
+)
 
 MAX_OUTCOMES = 100_000
 Note = Json | RilletError | None
@@ -20,9 +25,14 @@ Note = Json | RilletError | None
 
 
 class Outcomes(Stateful):
+    stored = Stored({"{keys,notes}": PART})
+
     def __init__(self) -> None:
         self.keys = Expiring(MAX_OUTCOMES)
         self.notes = Blobs()
+
+    def loaded(self) -> None:
+        require(len(self.notes.lengths) >= self.keys.table.used, "outcomes")
 
     def record(self, keys: Sequence[int], notes: Sequence[Note], stamp: float) -> None:
         if self.keys.table.size:

@@ -4,23 +4,33 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
+from rillet.engine import admission
 from rillet.engine.context import Context
 from rillet.engine.follower import Follower
+from rillet.engine.kind import Predictions
+from rillet.engine.meter import CostMeter, workload
 from rillet.engine.model import Model
-from rillet.engine.pace import Pace, workload
-from rillet.engine.request import Request, decode_together, decoding_groups, let_fill, take_group
+from rillet.engine.request import (
+    Request,
+    decode_together,
+    decoding_groups,
+    let_fill,
+    separate,
+    take_group,
+)
 from rillet.engine.schemas import PREDICT, Schemas
-from rillet.errors import Overloaded, Unavailable
+from rillet.errors import Overloaded, RilletError, Unavailable
+from rillet.events.batch import Batch
+from rillet.events.slices import Slices
 
 EXPLAIN = "explain"
 """The op of a prediction with its costly detail."""
 
 
 @dataclass(slots=True, kw_only=True)
-class Look(Request):
+class Query(Request):
     """A read that brings no events."""
 
     at: Callable[[Model], Any]
@@ -34,7 +44,7 @@ class Reader:
         self._context, self._follower, self._schemas = context, follower, schemas
         self._queue: deque[Request] = deque()
         self._reading = False
-        self._paces = {PREDICT: Pace(), EXPLAIN: Pace()}
+        self._meters = {PREDICT: CostMeter(), EXPLAIN: CostMeter()}
 
     def check_room(self) -> None:
         if len(self._queue) >= self._context.limits.max_queued_requests:
@@ -76,25 +86,46 @@ class Reader:
 
     async def _answer(self, waiting: deque[Request], stale: bool) -> None:
         model = self._follower.model
-        for look in waiting:
-            if isinstance(look, Look):
+        for query in waiting:
+            if isinstance(query, Query):
                 try:
-                    found = await asyncio.to_thread(look.at, model) if look.slow else look.at(model)
-                    look.settle((found, stale))
+                    found = (
+                        await asyncio.to_thread(query.at, model) if query.slow else query.at(model)
+                    )
+                    query.settle((found, stale))
                 except Exception as error:
-                    look.settle(error)
+                    query.settle(error)
         waiting = deque(request for request in waiting if not request.is_command)
         while waiting:
             for group in decoding_groups(take_group(waiting)):
                 await self._predict(model, group, stale)
 
     async def _predict(self, model: Model, group: list[Request], stale: bool) -> None:
-        op = group[0].op
-        batch, group = decode_together(group, self._schemas.of(PREDICT), self._context.limits)
-        job = partial(model.predict, batch, op == EXPLAIN)
-        predictions = await self._paces[op].run(job, workload(batch))
-        start = 0
+        op, limits = group[0].op, self._context.limits
+        rows, group = decode_together(group, self._schemas.of(PREDICT), limits)
+        if group and (
+            group[0].rows is not None
+            or not admission.has_short_answers(model, rows.outline, op == EXPLAIN, limits)
+            or admission.note_unknown_fields(model, rows, group)
+        ):
+            separate(group, rows)
+            for request in group:
+                try:
+                    admission.check_question(model, request, op == EXPLAIN, limits)
+                    assert request.rows is not None
+                    request.settle((await self._predictions(model, request.rows, op), stale))
+                except RilletError as refusal:
+                    request.settle(refusal)
+            return
+        predictions, start = await self._predictions(model, rows, op), 0
         for request in group:
-            stop = start + request.reading.size
-            request.settle((predictions[start:stop], stale))
-            start = stop
+            request.settle((predictions[start : start + request.size], stale))
+            start += request.size
+
+    async def _predictions(self, model: Model, rows: Batch | Slices, op: str) -> Predictions:
+        def job() -> Predictions:
+            if isinstance(rows, Batch):
+                return model.predict(rows, op == EXPLAIN)
+            return [answer for batch in rows for answer in model.predict(batch, op == EXPLAIN)]
+
+        return await self._meters[op].run(job, workload(rows))

@@ -2,24 +2,17 @@
 
 from datetime import UTC, datetime
 
-from rillet.engine.commands import challenger_slot
-from rillet.engine.feed import Feed
+from rillet.engine.commands import find_challenger
 from rillet.engine.model import Model
-from rillet.errors import Invalid
 from rillet.learners.base import Json
-from rillet.learners.recommend.base import Recommender
 
 
 def _counters(model: Model) -> Json:
     counters: Json = {"deduplicated": model.deduplicated} if model.spec.dedupe_s else {}
-    if model.pending:
-        counters["labels"] = model.pending.report()
-    if isinstance(model.live.learner, Recommender):
-        counters |= model.live.learner.counts()
-    return counters
+    return counters | model.side.counters(model)
 
 
-def card(model: Model) -> Json:
+def info(model: Model) -> Json:
     scorecard = model.live.scorecard
     last_drifts = [*{drift["field"]: drift for drift in scorecard.drifts}.values()]
     drift = {"drift_count": scorecard.drift_count, "last_drifts": last_drifts}
@@ -40,13 +33,13 @@ def summary(model: Model) -> Json:
 
 
 def challenger(model: Model, name: str) -> Json:
-    slot = challenger_slot(model, name)
-    comparison = slot.comparison.report()
+    variant = find_challenger(model, name)
+    comparison = variant.comparison.report()
     return {
         "name": name,
-        "spec": slot.spec.as_json(),
-        "events": slot.estimator.fields.rows,
-        "metrics": slot.scorecard.headline(slot.estimator),
+        "spec": variant.spec.as_json(),
+        "events": variant.estimator.fields.rows,
+        "metrics": variant.scorecard.headline(variant.estimator),
         "comparison": comparison,
         "verdict": comparison["verdict"],
     }
@@ -67,15 +60,3 @@ def snapshots(model: Model) -> Json:
         for tag, snapshot in model.snapshots.items()
     ]
     return {"snapshots": listed}
-
-
-def feed(model: Model) -> Feed:
-    if not model.feed:
-        raise Invalid(f"only an anomaly model flags events; this one's kind is {model.spec.kind}")
-    return model.feed
-
-
-def recommender(model: Model) -> Recommender:
-    if not isinstance(model.live.learner, Recommender):
-        raise Invalid(f"only a recommender lists items; this model's kind is {model.spec.kind}")
-    return model.live.learner

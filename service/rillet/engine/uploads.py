@@ -1,14 +1,13 @@
 """Resumable uploads: the model itself knows how many rows of a file it has taken."""
 
-from rillet.engine.model import Model
+from rillet.engine.model import Model, Upload
 from rillet.errors import Conflict
-from rillet.learners.base import Json
 
 MAX_UPLOADS = 1000
 """The least recently advanced is forgotten first."""
 
 
-def progress(model: Model, upload: str) -> Json:
+def progress(model: Model, upload: str) -> Upload:
     return model.uploads.get(upload, {"rows": 0, "learned": 0, "mark": ""})
 
 

@@ -6,17 +6,18 @@ import msgspec
 import numpy as np
 
 from rillet.engine import reports
-from rillet.engine.metrics.comparison import Comparison
 from rillet.engine.model import Model
 from rillet.engine.outcomes import Outcomes
-from rillet.engine.slot import Slot
+from rillet.engine.variant import Variant
 from rillet.events import decode
 from rillet.events.body import Body
 from rillet.events.decimals import narrowed
+from rillet.events.timestamps import spells_date
 from rillet.learners.base import Json
 from rillet.learners.registry import learner_type, parse_spec
 from rillet.learners.spec import Spec
 from rillet.limits import Limits
+from rillet.metrics.comparison import Comparison
 
 
 def _exercise(kind: str, algorithm: str, example: Json) -> None:
@@ -24,13 +25,13 @@ def _exercise(kind: str, algorithm: str, example: Json) -> None:
     spec = parse_spec({"kind": kind, "algorithm": algorithm, "dedupe_s": 1} | example)
     body = Body(msgspec.json.encode(learner.sample_events(learner.sample_rows, 0)))
     batch, _ = decode.decode([body], spec.event_schema("learn"), Limits())
-    model = Model(Slot(spec))
+    model = Model(Variant(spec))
     model.unseen(batch)
     model.learn(batch, render=True)
     model.live.learner.warm(model.live.estimator.fields.translate(batch))
     questions, _ = decode.decode([body], spec.event_schema("predict"), Limits())
     model.predict(questions.slice(0, 2), detail=True)
-    reports.card(model)
+    reports.info(model)
     reports.summary(model)
 
 
@@ -39,6 +40,7 @@ def _warm_shared() -> None:
     """The kernels that no kind of model has to itself."""
     decode.warm()
     narrowed(np.zeros(1))
+    spells_date(0.0)
     Outcomes().record([0], [{"learned": 0}], 0)
     Comparison().update(np.zeros(1), np.zeros(1))
 
@@ -48,7 +50,7 @@ def warm_learner(kind: str, algorithm: str) -> None:
     _warm_shared()
     learner = learner_type(kind, algorithm)
     # River is slow, and its estimators have no kernels of their own.
-    for example in learner.examples if learner.portable else learner.examples[:1]:
+    for example in learner.examples[:1] if learner.is_pickled else learner.examples:
         _exercise(kind, algorithm, example)
 
 

@@ -3,19 +3,30 @@
 import asyncio
 import secrets
 from collections import deque
+from itertools import islice
 from typing import Any
 
+from rillet.engine import admission, commands
 from rillet.engine.apply import Outcome, Result, recalled
 from rillet.engine.context import Context
 from rillet.engine.entry import Entry, Part, encode_entry
 from rillet.engine.follower import Follower, OwnEntry, log_failure
-from rillet.engine.pace import workload
-from rillet.engine.request import Request, decode_together, decoding_groups, let_fill, take_group
+from rillet.engine.kind import NO_PREDICTION
+from rillet.engine.learning import operation_named
+from rillet.engine.meter import workload
+from rillet.engine.request import (
+    Request,
+    decode_together,
+    decoding_groups,
+    let_fill,
+    separate,
+    take_group,
+)
 from rillet.engine.schemas import Schemas
 from rillet.errors import Overloaded, Unavailable
 from rillet.store.connection import Unreachable
-from rillet.store.directory import MARK_RELIED_ON_S
 from rillet.store.log import APPENDS_IN_FLIGHT, Claim, Receipt, Replaced, Ticket
+from rillet.store.registry import MARK_RELIED_ON_S
 
 UNCERTAIN = "the request may have been taken; repeat it with the same Idempotency-Key"
 
@@ -34,7 +45,7 @@ class Writer:
         limits = self._context.limits
         if len(self._queue) >= limits.max_queued_requests:
             raise Overloaded(f"{len(self._queue)} requests are already waiting for this model")
-        if self._backlog and self._follower.pace.estimate_s(self._backlog) > limits.max_backlog_s:
+        if self._backlog and self._follower.meter.estimate_s(self._backlog) > limits.max_backlog_s:
             raise Overloaded(f"the model is more than {limits.max_backlog_s:g} s behind")
 
     def submit(self, request: Request) -> asyncio.Future[Any]:
@@ -42,8 +53,8 @@ class Writer:
         if not self._committing:
             self._committing = True
             self._context.spawn(self._commit_all())
-        if request.batch:
-            work = workload(request.batch)
+        if request.rows:
+            work = workload(request.rows)
             self._backlog += work
             request.future.add_done_callback(lambda _: self._work_off(work))
         return request.future
@@ -73,28 +84,40 @@ class Writer:
         parts: list[Part] = []
         accepted: list[Request] = []
         for group in decoding_groups(requests):
-            first, batch = group[0], None
+            first, rows = group[0], None
             if not first.is_command:
                 schema = self._schemas.of(first.op)
-                batch, group = decode_together(group, schema, self._context.limits)
+                rows, group = decode_together(group, schema, self._context.limits)
             if group:
-                keys, sizes = [r.key() for r in group], [r.reading.size for r in group]
+                keys, sizes = [r.key() for r in group], [r.size for r in group]
                 wanted = any(request.wants_predictions for request in group)
-                parts.append(Part(first.op, keys, sizes, batch, first.args, wanted, first.packed))
+                parts.append(Part(first.op, keys, sizes, rows, first.args, wanted, first.packed))
                 accepted += group
         return Entry(parts, self._context.key_ttl_s), accepted
 
     async def _commit(self, requests: list[Request]) -> None:
+        follower, connection = self._follower, self._context.connection
+        # Nothing is logged for a model that cannot be loaded, where it would stay for good.
+        if not (follower.loaded and follower.is_ready):
+            async with follower.lock:
+                await connection.persistently(follower.catch_up)
         entry, requests = self._entry(requests)
         if not requests:
             return
-        follower, connection = self._follower, self._context.connection
+        first, frees_room = entry.parts[0], False
+        if first.rows is None:
+            command = commands.named(first.op)
+            frees_room, is_heavy = command.frees_room, command.manifest is not None
+        elif self._is_routine(entry, requests):
+            is_heavy = False
+        elif len(requests) > 1:
+            self._requeue_singly(entry, requests)
+            return
+        else:
+            is_heavy = await self._admit(first, requests[0])
         payload = encode_entry(entry)
+        is_heavy |= len(requests) == 1 and len(payload) > admission.HEAVY_PAYLOAD_BYTES
         claims = [Claim(index, *r.claim) for index, r in enumerate(requests) if r.claim]
-        if follower.loaded is None:
-            # Nothing is logged for a model that cannot be loaded, where it would stay for good.
-            async with follower.lock:
-                await connection.persistently(follower.catch_up)
         await self._mark()
         ticket = self._ticket = Ticket(self._ticket.writer, self._ticket.counter + 1)
         follower.own[ticket.name] = OwnEntry(entry)
@@ -102,7 +125,14 @@ class Writer:
         try:
             receipt = await connection.persistently(
                 lambda: follower.log.append(
-                    incarnation, ticket, payload, claims, entry.key_ttl_s, holder
+                    incarnation,
+                    ticket,
+                    payload,
+                    claims,
+                    entry.key_ttl_s,
+                    holder,
+                    frees_room=frees_room,
+                    is_provisional=is_heavy,
                 )
             )
         except BaseException as error:
@@ -112,12 +142,42 @@ class Writer:
             raise
         self._settling.append(self._context.spawn(self._settle(ticket, receipt, requests)))
 
+    def _is_routine(self, entry: Entry, requests: list[Request]) -> bool:
+        """A thread may be changing the model, so this only reads what a change leaves whole."""
+        model, waiting = self._follower.model, iter(requests)
+        for part in entry.parts:
+            assert part.rows is not None
+            members = [*islice(waiting, len(part.keys))]
+            if not admission.is_routine(model, part, self._context.limits):
+                return False
+            predicts = operation_named(model.kind, part.op).predicts
+            if predicts and admission.note_unknown_fields(model, part.rows, members):
+                return False
+        return True
+
+    def _requeue_singly(self, entry: Entry, requests: list[Request]) -> None:
+        waiting = iter(requests)
+        for part in entry.parts:
+            assert part.rows is not None
+            separate([*islice(waiting, len(part.keys))], part.rows)
+        self._queue.extendleft(reversed(requests))
+
+    async def _admit(self, part: Part, request: Request) -> bool:
+        """Raises unless the request may be logged. Returns whether it is heavy."""
+        follower = self._follower
+        async with follower.lock:
+            await self._context.connection.persistently(follower.catch_up)
+            model, limits = follower.model, self._context.limits
+            if part.rows is not None and operation_named(model.kind, part.op).predicts:
+                admission.check_fields(model, part.rows, request)
+            return admission.is_heavy(admission.check_write(model, part, request, limits))
+
     async def _mark(self) -> None:
         now = asyncio.get_running_loop().time()
         if now >= self._marked_until:
             context = self._context
             await context.connection.persistently(
-                lambda: context.directory.mark(self._follower.name)
+                lambda: context.registry.mark(self._follower.name)
             )
             self._marked_until = now + MARK_RELIED_ON_S
 
@@ -147,9 +207,9 @@ class Writer:
         if receipt is None:
             raise Unavailable("Redis lost the end of the model's log")
         singles = [single for part in entry.parts for single in part.singles()]
-        verdicts, model = receipt.header.verdicts, self._follower.model
+        exclusions, model = receipt.header.exclusions, self._follower.model
         return [
-            _padded(recalled(model, part, verdicts.get(index)), part)
+            _padded(recalled(model, part, exclusions.get(index)), part)
             for index, part in enumerate(singles)
         ]
 
@@ -157,7 +217,7 @@ class Writer:
 def _padded(result: Result, part: Part) -> Result:
     """What the model said just before it learned the rows is no longer known."""
     if isinstance(result, Outcome) and part.wants_predictions and result.predictions is None:
-        return result._replace(predictions=[None] * part.sizes[0])
+        return result._replace(predictions=[NO_PREDICTION] * part.sizes[0])
     return result
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown, too_many_fields
 from rillet.events.cells import MEMBERS, NO_TEXT, Grid, Problem, number_text
-from rillet.events.faults import GIVEN_TWICE, blame, describe, no_faults
+from rillet.events.faults import GIVEN_TWICE, describe, no_faults, note_fault
 from rillet.events.features import NO_CELL, read_features
 from rillet.events.layout import arrange
 from rillet.events.plan import Plan, plan_for
@@ -44,13 +44,13 @@ def assemble(grid: Grid, schema: Schema, limits: Limits) -> Batch | Rejection:
         raise too_many_fields(limits)
     if plan.spelled is not None:
         grid = spell_numbers(grid, plan.spelled)
-    values, moments = read_values(grid.pool)
+    values, timestamps = read_values(grid.pool)
     faults = no_faults(grid.size)
     source = Source(grid, values, faults, limits.max_id_bytes)
-    if plan.twins is not None:
-        _blame_twins(source, plan.twins)
+    if plan.duplicates is not None:
+        _flag_duplicates(source, plan.duplicates)
     entries, picked = read_features(
-        grid.cells, plan, values, moments, schema.non_negative, faults, limits
+        grid.cells, plan, values, timestamps, schema.non_negative, faults, limits
     )
     batch = Batch(grid.size, *arrange(entries, plan))
     breaches: list[_Breach] = []
@@ -76,17 +76,17 @@ def _count_fields(grid: Grid) -> int:
     return len({grid.names[column].removesuffix(MEMBERS) for column in columns.tolist()})
 
 
-def _blame_twins(source: Source, twins: I32) -> None:
+def _flag_duplicates(source: Source, duplicates: I32) -> None:
     """Finds rows with values in two columns of one name."""
     starts, columns, numbers, texts = source.grid.cells
     filled = np.where(texts == NO_TEXT, ~np.isnan(numbers), source.values.kinds[texts] != BLANK)
-    cells = np.flatnonzero(filled & (np.bincount(twins)[twins] > 1)[columns])
+    cells = np.flatnonzero(filled & (np.bincount(duplicates)[duplicates] > 1)[columns])
     rows = np.searchsorted(starts, cells, "right") - 1
-    places = rows * len(twins) + twins[columns[cells]]
+    places = rows * len(duplicates) + duplicates[columns[cells]]
     _, firsts, place_of = np.unique(places, return_index=True, return_inverse=True)
     clashes = columns[cells] != columns[cells[firsts[place_of]]]
     for row, cell in zip(rows[clashes].tolist(), cells[clashes].tolist(), strict=True):
-        blame(source.faults, row, GIVEN_TWICE, cell)
+        note_fault(source.faults, row, GIVEN_TWICE, cell)
 
 
 def _cells_of(fields: tuple[str, ...], plan: Plan, picked: I32) -> I32:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from rillet.events.texts import Texts, joined_starts, spans
 from rillet.kernels import F64, I32, I64, Array
 
 Label = bool | int | str
+_NO_TIMES = np.zeros(0)
 
 
 def label_identity(label: Label) -> int | str:
@@ -67,6 +69,23 @@ class Batch:
     def values(self) -> int:
         """How many numbers, categories and words it holds."""
         return len(self.numbers.values) + len(self.tokens.values)
+
+    @property
+    def outline(self) -> "Batch":
+        """As `Slices` has one."""
+        return self
+
+    def fields_held(self, start: int, stop: int) -> list[str]:
+        """By these rows."""
+        held = np.zeros(len(self.fields), np.bool_)
+        for starts, columns, _ in self.numbers, self.tokens:
+            held[columns[starts[start] : starts[stop]]] = True
+        return [*compress(self.fields, held.tolist())]
+
+    def times(self) -> F64:
+        """Of the rows that have one."""
+        given = self.amounts.get("time")
+        return _NO_TIMES if given is None else given[~np.isnan(given)]
 
     def weights(self) -> F64:
         given = self.amounts.get("weight")

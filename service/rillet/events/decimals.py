@@ -6,7 +6,7 @@ A word holds a number's digits as a signed integer, and below them how many foll
 import numpy as np
 
 from rillet.events.values import EXACT_POWERS
-from rillet.kernels import F64, I32, tight_kernel
+from rillet.kernels import F64, I32, kernel
 
 _PLACE_BITS = 4
 _ESCAPE = 2**_PLACE_BITS - 1
@@ -28,7 +28,7 @@ def _places_by_exponent() -> I32:
 _PLACES = _places_by_exponent()
 
 
-@tight_kernel
+@kernel
 def _narrow(numbers: F64, words: I32, escaped: F64) -> int:
     """Returns how many numbers do not fit, and stops once `escaped` cannot hold them."""
     count = 0

@@ -74,7 +74,8 @@ def _small_document(body: Body, limits: Limits) -> Document | None:
 
 def _document(data: bytes, kind: str, options: ReadOptions, limits: Limits) -> Document:
     # A slice can hold other events before its large one.
-    if len(data) > limits.max_event_bytes + SLICE_BYTES:
+    most = limits.max_event_bytes + SLICE_BYTES
+    if len(data) > most and len(data.strip()) > most:
         raise too_large_event(limits)
     if kind == JSON:
         return read_json(data, limits)

@@ -5,7 +5,7 @@ import numpy as np
 from rillet.events.bounds import shown
 from rillet.events.cells import Grid, Problem
 from rillet.events.plan import Plan
-from rillet.kernels import I32, tight_kernel
+from rillet.kernels import I32, kernel
 from rillet.limits import Limits
 
 (
@@ -18,7 +18,7 @@ from rillet.limits import Limits
     GIVEN_TWICE,
     NAME_TOO_LONG,
     TOO_LONG,
-) = np.arange(9)  # Numba would compile `blame` again for each plain int.
+) = np.arange(9)  # Numba would compile `note_fault` again for each plain int.
 _FAULT, _CELL = range(2)
 
 _DETAILS = {
@@ -37,8 +37,8 @@ def no_faults(rows: int) -> I32:
     return np.zeros((rows, 2), np.int32)
 
 
-@tight_kernel
-def blame(faults: I32, row: int, fault: np.integer, cell: int) -> None:
+@kernel
+def note_fault(faults: I32, row: int, fault: np.integer, cell: int) -> None:
     """Keeps a row's first fault."""
     if faults[row, _FAULT] == _FINE:
         faults[row, _FAULT], faults[row, _CELL] = fault, cell

@@ -1,7 +1,6 @@
 """Turns cells into the numbers and tokens that learners read."""
 
 import math
-import sys
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from rillet.events.faults import (
     NEGATIVE,
     NOT_A_NUMBER,
     NOT_A_TIME,
-    blame,
+    note_fault,
 )
 from rillet.events.layout import EMPTY, FIRST_WAVE, HOUR, PARTS, WEEKDAY, WORDS, Entries
 from rillet.events.plan import (
@@ -39,21 +38,20 @@ from rillet.events.timestamps import DAY_S, HOUR_S, spells_date
 from rillet.events.values import (
     BLANK,
     BOOLEAN,
-    MOMENT,
     NOT_AVAILABLE,
     NUMBER,
+    TIMESTAMP,
     Values,
     as_time,
     trimmed,
 )
 from rillet.events.words import next_word
-from rillet.kernels import I32, U8, inlined_kernel, tight_kernel
+from rillet.kernels import I32, LARGEST, U8, inner_kernel, kernel
 from rillet.limits import Limits
 
 NO_CELL = -1
 
 _BAR = ord("|")
-_LARGEST = sys.float_info.max
 _WEEK_S = 7 * DAY_S
 _CYCLES_S = np.array([DAY_S, _WEEK_S, 365.2425 * DAY_S])
 _MONDAY_S = -3 * DAY_S
@@ -62,7 +60,7 @@ _CYCLE_NUMBERS = 2 * len(_CYCLES_S)
 _COUNT_STARTS, _COUNT_DIGITS = Texts.of(map(str, range(DAY_S // HOUR_S)))
 
 
-@tight_kernel
+@kernel
 def _add_token(tokens: Sparse, at: int, slot: int, data: U8, first: int, last: int) -> int:
     """Returns where the next one goes. Counts on when full, so that the caller can tell."""
     if at < len(tokens.columns):
@@ -71,7 +69,7 @@ def _add_token(tokens: Sparse, at: int, slot: int, data: U8, first: int, last: i
     return at + 1
 
 
-@tight_kernel
+@kernel
 def _add_words(
     tokens: Sparse, at: int, slot: int, data: U8, first: int, last: int, classes: U8
 ) -> int:
@@ -82,7 +80,7 @@ def _add_words(
     return at
 
 
-@tight_kernel
+@kernel
 def _add_barred(tokens: Sparse, at: int, slot: int, data: U8, first: int, last: int) -> int:
     for end in range(first, last + 1):
         if end == last or data[end] == _BAR:
@@ -93,7 +91,7 @@ def _add_barred(tokens: Sparse, at: int, slot: int, data: U8, first: int, last: 
     return at
 
 
-@tight_kernel
+@kernel
 def _add_calendar(tokens: Sparse, at: int, slot: int, local_s: float) -> int:
     second = math.floor(local_s)
     hour, weekday = second % DAY_S // HOUR_S, (second - _MONDAY_S) % _WEEK_S // DAY_S
@@ -103,7 +101,7 @@ def _add_calendar(tokens: Sparse, at: int, slot: int, local_s: float) -> int:
     return at
 
 
-@tight_kernel
+@kernel
 def _add_waves(numbers: Sparse, at: int, slot: int, local_s: float) -> int:
     for cycle in range(len(_CYCLES_S)):
         turns = (local_s - _CYCLE_STARTS_S[cycle]) / _CYCLES_S[cycle]
@@ -114,7 +112,7 @@ def _add_waves(numbers: Sparse, at: int, slot: int, local_s: float) -> int:
     return at
 
 
-@tight_kernel
+@kernel
 def _without_zero_fraction(data: U8, first: int, last: int) -> int:
     """Where "1234.0" ends as a category, since tables write whole numbers either way."""
     end = last
@@ -124,7 +122,7 @@ def _without_zero_fraction(data: U8, first: int, last: int) -> int:
     return end - 1 if whole else last
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _copy_numbers(
     cells: Cells, cell: int, stop: int, modes: U8, lowest: float, numbers: Sparse, at: int
 ) -> int:
@@ -139,7 +137,7 @@ def _copy_numbers(
     return stop - cell
 
 
-@tight_kernel
+@kernel
 def _read_cells(
     cells: Cells,
     rules: Rules,
@@ -153,7 +151,7 @@ def _read_cells(
     numbers, tokens, used = entries
     data = values.normal
     at, token = numbers.starts[0], tokens.starts[0]
-    lowest = 0.0 if non_negative else -_LARGEST
+    lowest = 0.0 if non_negative else -LARGEST
     for row in range(len(faults)):
         unread, row_end = cells.starts[row], cells.starts[row + 1]
         while unread < row_end:
@@ -171,7 +169,7 @@ def _read_cells(
                 continue
             if mode in (BY_VALUE, AS_NUMBER) and kind in (NUMBER, BOOLEAN):
                 if np.isinf(number) or number < lowest:
-                    blame(faults, row, INFINITE if np.isinf(number) else NEGATIVE, cell)
+                    note_fault(faults, row, INFINITE if np.isinf(number) else NEGATIVE, cell)
                 numbers.columns[np.uint64(at)], numbers.values[np.uint64(at)] = slot, number + 0.0
                 at += 1
             elif mode == UNREAD:
@@ -179,7 +177,7 @@ def _read_cells(
                 if pick != NO_PICK and (kind != BLANK or picked[pick, row] == NO_CELL):
                     picked[pick, row] = cell
             elif mode in (UNWANTED_LIST, LONG_NAME):
-                blame(faults, row, NAME_TOO_LONG if mode == LONG_NAME else IS_A_LIST, cell)
+                note_fault(faults, row, NAME_TOO_LONG if mode == LONG_NAME else IS_A_LIST, cell)
             elif text == EMPTY_LIST and mode == AS_SET_MEMBER:
                 numbers.columns[at], numbers.values[at] = slot + EMPTY, 1.0
                 at += 1
@@ -188,20 +186,20 @@ def _read_cells(
             ):
                 continue
             elif mode == AS_NUMBER:
-                blame(faults, row, NOT_A_NUMBER, cell)
-            elif mode == AS_TIME or (mode == BY_VALUE and kind == MOMENT):
+                note_fault(faults, row, NOT_A_NUMBER, cell)
+            elif mode == AS_TIME or (mode == BY_VALUE and kind == TIMESTAMP):
                 local_s = as_time(values, text, kind, number)
-                if kind == MOMENT:
+                if kind == TIMESTAMP:
                     local_s += values.zones[text]
                 if np.isnan(local_s) or (kind == NUMBER and spells_date(number)):
-                    blame(faults, row, NOT_A_TIME, cell)
+                    note_fault(faults, row, NOT_A_TIME, cell)
                     continue
                 token = _add_calendar(tokens, token, slot, local_s)
                 if not non_negative:
                     at = _add_waves(numbers, at, slot, local_s)
             elif text == NO_TEXT:
                 # Every finite number that stands for a category has been spelled.
-                blame(faults, row, INFINITE, cell)
+                note_fault(faults, row, INFINITE, cell)
             elif mode == AS_BARRED_SET:
                 first, last = values.firsts[text], values.lasts[text]
                 token = _add_barred(tokens, token, slot, data, first, last)
@@ -233,7 +231,7 @@ def read_features(
     cells: Cells,
     plan: Plan,
     values: Values,
-    moments: int,
+    timestamps: int,
     non_negative: bool,
     faults: I32,
     limits: Limits,
@@ -241,15 +239,15 @@ def read_features(
     """Also returns, for each field with a role, its cell in each row or NO_CELL."""
     rows, size = len(faults), len(cells.columns)
     if plan.timed is not None:
-        moments += int(np.count_nonzero(plan.timed[cells.columns]))
-    if _CYCLE_NUMBERS * moments > limits.max_values:
+        timestamps += int(np.count_nonzero(plan.timed[cells.columns]))
+    if _CYCLE_NUMBERS * timestamps > limits.max_values:
         raise too_many_values(limits)
     # A text gives a token, and at most one more for each byte. Only booleans share their texts.
-    most_tokens = len(values.kinds) + len(values.normal) + 2 * moments
+    most_tokens = len(values.kinds) + len(values.normal) + 2 * timestamps
     if plan.spelled is not None:
         most_tokens += 2 * size
     entries = Entries(
-        _room(rows, size + _CYCLE_NUMBERS * moments, np.float64),
+        _room(rows, size + _CYCLE_NUMBERS * timestamps, np.float64),
         _room(rows, min(most_tokens, limits.max_values), np.uint64),
         np.zeros(len(plan.fields) * PARTS, np.uint8),
     )

@@ -23,7 +23,7 @@ from rillet.events.cells import (
 from rillet.events.memo import memoized
 from rillet.events.scanning import MAX_INTEGER_BYTES, claim_slot, key_table, write_integer
 from rillet.events.texts import Texts, hash_bytes, mix
-from rillet.kernels import I32, I64, U8, U64, tight_kernel
+from rillet.kernels import I32, I64, U8, U64, kernel
 from rillet.limits import Limits
 
 _NIL, _BOOLEAN, _UNSIGNED, _SIGNED, _FLOAT, _STRING, _DIGITS, _LIST, _OBJECT = range(9)
@@ -74,7 +74,7 @@ class _Paths(NamedTuple):
     found: I64
 
 
-@tight_kernel
+@kernel
 def _next_value(packed: U8, at: int) -> tuple[int, int, int]:
     """Its kind, its payload (a length, or the bits of a number), and where the payload ends."""
     marker = packed[np.uint64(at)]
@@ -94,7 +94,7 @@ def _next_value(packed: U8, at: int) -> tuple[int, int, int]:
     return kind, payload, at + 1 + width
 
 
-@tight_kernel
+@kernel
 def _skip(packed: U8, at: int) -> int:
     pending = 1
     while pending:
@@ -107,7 +107,7 @@ def _skip(packed: U8, at: int) -> int:
     return at
 
 
-@tight_kernel
+@kernel
 def _find_path(paths: _Paths, parent: int, step: int, packed: U8, first: int, last: int) -> int:
     """The path's column, which is added if it is new, or _FULL."""
     key = hash_bytes(packed, first, last) ^ mix(np.uint64((parent << 32) + step))
@@ -127,7 +127,7 @@ def _find_path(paths: _Paths, parent: int, step: int, packed: U8, first: int, la
     return int(paths.columns[slot])
 
 
-@tight_kernel
+@kernel
 def _is_path(steps: I32, keys: U8, column: int, packed: U8, first: int, last: int) -> bool:
     key_start = steps[np.uint64(column), _KEY_START]
     if steps[np.uint64(column), _KEY_END] - key_start != last - first:
@@ -138,7 +138,7 @@ def _is_path(steps: I32, keys: U8, column: int, packed: U8, first: int, last: in
     return at == last
 
 
-@tight_kernel
+@kernel
 def _walk(
     packed: U8, stack: I64, paths: _Paths, cells: Cells, pool: Texts, flaws: U8
 ) -> tuple[int, int, int]:

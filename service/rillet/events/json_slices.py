@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rillet.kernels import U8, tight_kernel
+from rillet.kernels import U8, kernel
 
 SLICE_BYTES = 512 * 1024
 """Parsing keeps the GIL, and takes up to thirty times the text's size in memory."""
@@ -16,7 +16,7 @@ _DEPTH_CHANGES = np.zeros(256, np.int64)
 _DEPTH_CHANGES[list(b"[{")], _DEPTH_CHANGES[list(b"]}")] = 1, -1
 
 
-@tight_kernel
+@kernel
 def next_cut(data: U8, at: int, least: int) -> int:
     """The first comma from `least` on between members of the array that `at` is in, or -1."""
     depth = 0

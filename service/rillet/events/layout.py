@@ -8,7 +8,7 @@ from rillet.events.batch import Sparse
 from rillet.events.memo import memoized
 from rillet.events.plan import Plan
 from rillet.events.schema import derived_field
-from rillet.kernels import I32, I64, U8, U64, Bools, tight_kernel
+from rillet.kernels import I32, I64, U8, U64, Bools, kernel
 
 _PART_NAMES = (
     *("", "words", "empty", "hour", "weekday"),
@@ -56,7 +56,7 @@ def _make_layout(sources: tuple[str, ...], used: bytes) -> _Layout:
 _layout = memoized(_make_layout)
 
 
-@tight_kernel
+@kernel
 def _rename(starts: I64, columns: I32, column_of_slot: I32) -> bool:
     """Turns slots into columns. Returns whether each row is in order of column."""
     ordered = True
@@ -69,7 +69,7 @@ def _rename(starts: I64, columns: I32, column_of_slot: I32) -> bool:
     return ordered
 
 
-@tight_kernel
+@kernel
 def _transpose(
     starts: I64, places: I32, bits: U64, new_starts: I64, new_places: I32, new_bits: U64
 ) -> None:
@@ -99,7 +99,7 @@ def _order(table: Sparse, layout: _Layout) -> None:
         _transpose(*by_column, starts, columns, bits)
 
 
-@tight_kernel
+@kernel
 def _sort(hashes: U64, first: int, last: int) -> None:
     """Shell sort, which needs no memory and suits short runs."""
     for gap in _SHELL_GAPS:
@@ -111,7 +111,7 @@ def _sort(hashes: U64, first: int, last: int) -> None:
             hashes[at] = value
 
 
-@tight_kernel
+@kernel
 def _make_sets(tokens: Sparse, counted: Bools) -> None:
     """Sorts each field's categories in a row, and drops the repeats. Words stay as they are."""
     starts, columns, hashes = tokens

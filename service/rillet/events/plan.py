@@ -62,7 +62,7 @@ class Plan(NamedTuple):
     """Whether a row can hold a category twice."""
     timed: Bools | None
     """By column, whether numbers stand for times; None if nowhere."""
-    twins: I32 | None
+    duplicates: I32 | None
     """By column that is read, the first column of its name; None if all names differ."""
 
 
@@ -109,15 +109,15 @@ def _treat(reader: _Reader, name: str) -> tuple[str, int]:
     return field, mode
 
 
-def _twins(names: tuple[str, ...], modes: list[int], picks: dict[str, int]) -> I32 | None:
+def _duplicates(names: tuple[str, ...], modes: list[int], picks: dict[str, int]) -> I32 | None:
     if len(set(names)) == len(names):
         return None
     first: dict[str, int] = {}
-    twins = [
+    duplicates = [
         first.setdefault(name, column) if modes[column] != UNREAD or name in picks else column
         for column, name in enumerate(names)
     ]
-    return None if twins == list(range(len(names))) else np.array(twins, np.int32)
+    return None if duplicates == list(range(len(names))) else np.array(duplicates, np.int32)
 
 
 def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> Plan:
@@ -139,7 +139,7 @@ def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> P
         spelled if spelled.any() else None,
         AS_BARRED_SET in modes or any(name.endswith(("]", MEMBERS)) for name in names),
         rules.modes == AS_TIME if AS_TIME in modes else None,
-        _twins(names, modes, picks),
+        _duplicates(names, modes, picks),
     )
 
 

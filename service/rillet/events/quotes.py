@@ -7,6 +7,8 @@ from rillet.events.bounds import shown
 
 _FIGURE = re.compile(rb'[ "]*[-+]?\d[\d.,:/ -]*"?')
 _LINE_START = re.compile(rb"[\r\n]")
+_ESCAPED_QUOTE = re.compile(rb'""\w')
+"""Only a program that quotes its values on purpose writes this."""
 _ROWS_BEYOND_CHANCE = 10
 """So many lines of prose do not each hold just as many commas as a row does."""
 
@@ -34,8 +36,8 @@ def stray_quotes(text: bytes, separator: bytes, width: int) -> Iterator[tuple[in
         before = shown(value[:1000].decode(errors="replace"))
         if not closed:
             yield start, f"the quote before {before} is never closed"
-        elif text[stop:end].lstrip(b" ")[:1] not in (b"", separator) or _are_rows(
-            lines, separator, width
+        elif text[stop:end].lstrip(b" ")[:1] not in (b"", separator) or (
+            not _ESCAPED_QUOTE.search(value) and _are_rows(lines, separator, width)
         ):
             remedy = 'remove it, or put the value in quotes and write the quote as ""'
             yield start, f"the quote before {before} would join {len(lines)} rows; {remedy}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.cells import NO_TEXT, Cells
-from rillet.kernels import F64, I32, I64, Array, tight_kernel
+from rillet.kernels import F64, I32, I64, Array, kernel
 
 _TILE_ROWS = 32
 """Rows are filled so many at a time, which keeps them in the fastest cache."""
@@ -17,7 +17,7 @@ class Block(NamedTuple):
     """A row for each name, of numbers or of texts of the pool."""
 
 
-@tight_kernel
+@kernel
 def _spread(values: Array, columns: I64, rows: Array) -> None:
     for first in range(0, len(rows), _TILE_ROWS):
         for source, column in enumerate(columns):

@@ -6,12 +6,12 @@ import numpy as np
 
 from rillet.events.batch import Label, Labels
 from rillet.events.cells import EXACT_INTEGERS, NO_TEXT, Cells, Grid, number_text
-from rillet.events.faults import INFINITE, NOT_A_NUMBER, NOT_A_TIME, TOO_LONG, blame
+from rillet.events.faults import INFINITE, NOT_A_NUMBER, NOT_A_TIME, TOO_LONG, note_fault
 from rillet.events.features import NO_CELL
 from rillet.events.scanning import claim_slot, key_table
 from rillet.events.texts import Texts, hash_bytes, mix
 from rillet.events.values import BLANK, BOOLEAN, NOT_AVAILABLE, NUMBER, Values, as_time
-from rillet.kernels import F64, I32, U64, tight_kernel
+from rillet.kernels import F64, I32, U64, kernel
 
 _BAR, _BACKSLASH = b"|\\"
 _LONGEST_SHARED_TEXT = len("false")
@@ -27,7 +27,7 @@ class Source(NamedTuple):
     max_bytes: int
 
 
-@tight_kernel
+@kernel
 def _reading(cells: Cells, values: Values, cell: int) -> tuple[int, float]:
     if cell == NO_CELL:
         return BLANK, np.nan
@@ -37,7 +37,7 @@ def _reading(cells: Cells, values: Values, cell: int) -> tuple[int, float]:
     return values.kinds[text], values.numbers[text]
 
 
-@tight_kernel
+@kernel
 def _fill_amounts(
     cells: Cells, values: Values, picked: I32, is_time: bool, amounts: F64, faults: I32
 ) -> int:
@@ -48,13 +48,13 @@ def _fill_amounts(
         if kind in (BLANK, NOT_AVAILABLE):
             missing += 1
         elif np.isinf(number):
-            blame(faults, row, INFINITE, cell)
+            note_fault(faults, row, INFINITE, cell)
         elif is_time:
             number = as_time(values, cells.texts[cell], kind, number)
             if np.isnan(number):
-                blame(faults, row, NOT_A_TIME, cell)
+                note_fault(faults, row, NOT_A_TIME, cell)
         elif kind not in (NUMBER, BOOLEAN):
-            blame(faults, row, NOT_A_NUMBER, cell)
+            note_fault(faults, row, NOT_A_NUMBER, cell)
         amounts[row] = number + 0.0
     return missing
 
@@ -65,7 +65,7 @@ def read_amounts(source: Source, picked: I32, is_time: bool) -> tuple[F64, int]:
     return amounts, _fill_amounts(cells, source.values, picked, is_time, amounts, source.faults)
 
 
-@tight_kernel
+@kernel
 def _fill_ids(
     cells: Cells, pool: Texts, picked: I32, max_bytes: int, ids: Texts, faults: I32
 ) -> int:
@@ -83,7 +83,7 @@ def _fill_ids(
                 continue
             text, last_cell = cells.texts[cell], cell
             if text == NO_TEXT:
-                blame(faults, row, INFINITE, cell)
+                note_fault(faults, row, INFINITE, cell)
                 continue
             given += pool.starts[text + 1] > pool.starts[text]
             for at in range(pool.starts[text], pool.starts[text + 1]):
@@ -95,7 +95,7 @@ def _fill_ids(
         if given == 0:
             end = start
         if end - start > max_bytes:
-            blame(faults, row, TOO_LONG, last_cell)
+            note_fault(faults, row, TOO_LONG, last_cell)
         missing += given < parts
         ids.starts[row + 1] = end
     return missing
@@ -111,7 +111,7 @@ def read_ids(source: Source, picked: I32) -> tuple[Texts, int]:
     return Texts(ids.starts, ids.data[: ids.starts.item(-1)].copy()), missing
 
 
-@tight_kernel
+@kernel
 def _code_labels(
     cells: Cells,
     pool: Texts,
@@ -137,13 +137,13 @@ def _code_labels(
             continue
         text = cells.texts[cell]
         if np.isinf(number):
-            blame(faults, row, INFINITE, cell)
+            note_fault(faults, row, INFINITE, cell)
         if text == NO_TEXT:
             key = mix(np.float64(number).view(np.uint64))
         else:
             key = hash_bytes(pool.data, pool.starts[text], pool.starts[text + 1])
             if values.lasts[text] - values.firsts[text] > max_bytes:
-                blame(faults, row, TOO_LONG, cell)
+                note_fault(faults, row, TOO_LONG, cell)
         slot, new = claim_slot(table, key)
         if new:
             codes[rows + slot], picked[distinct] = distinct, cell

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from rillet.kernels import U8, U64, tight_kernel
+from rillet.kernels import U8, U64, kernel
 
 ZERO, NINE, PLUS, MINUS, POINT, SPACE = b"09+-. "
 MAX_INTEGER_BYTES = len(str(-(2**63)))
 
 
-@tight_kernel
+@kernel
 def is_digit(byte: np.uint8) -> bool:
     return bool(ZERO <= byte <= NINE)
 
 
-@tight_kernel
+@kernel
 def write_integer(data: U8, at: int, magnitude: np.uint64, negative: bool) -> int:
     """Returns where the digits end."""
     ten = np.uint64(10)
@@ -36,7 +36,7 @@ def key_table(capacity: int) -> U64:
     return np.zeros(2 << capacity.bit_length(), np.uint64)
 
 
-@tight_kernel
+@kernel
 def claim_slot(table: U64, hashed: np.uint64) -> tuple[int, bool]:
     """The slot of a well-mixed key, and whether the key is new."""
     key = hashed | np.uint64(1)

@@ -5,10 +5,10 @@ import numpy as np
 from rillet.events.cells import EXACT_INTEGERS, NO_TEXT, Cells, Grid, number_text
 from rillet.events.scanning import MAX_INTEGER_BYTES, write_integer
 from rillet.events.texts import Texts
-from rillet.kernels import I32, Bools, tight_kernel
+from rillet.kernels import I32, Bools, kernel
 
 
-@tight_kernel
+@kernel
 def _find(cells: Cells, spelled: Bools, found: I32) -> int:
     count = 0
     for cell in range(len(cells.columns)):
@@ -19,7 +19,7 @@ def _find(cells: Cells, spelled: Bools, found: I32) -> int:
     return count
 
 
-@tight_kernel
+@kernel
 def _spell_integers(cells: Cells, found: I32, pool: Texts, text: int) -> tuple[int, int]:
     """Moves the other numbers to the front of `found`. Returns their count and the pool's size."""
     others = 0

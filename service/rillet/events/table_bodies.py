@@ -20,6 +20,8 @@ from rillet.limits import Limits
 
 SLICE_VALUES = 1 << 20
 """A value takes about 60 bytes on its way to a batch."""
+SLICE_ROWS = 1 << 16
+"""Each can have an error."""
 _BLOCK_BYTES_PER_COLUMN = 400
 """Each block has a cost for each column, so a wide table is read in larger ones."""
 
@@ -40,7 +42,7 @@ def table_grids(
 
 def _grids(table: pa.Table, schema: Schema, limits: Limits) -> Iterator[Grid]:
     """Lists and dictionaries can hold any number of values, so a slice shrinks until it fits."""
-    start, step = 0, max(SLICE_VALUES // max(table.num_columns, 1), 1)
+    start, step = 0, min(max(SLICE_VALUES // max(table.num_columns, 1), 1), SLICE_ROWS)
     bounds = replace(limits, max_values=2 * SLICE_VALUES)
     while start < max(table.num_rows, 1):
         rows = table if step >= table.num_rows else table.slice(start, step)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I64, U8, U64, Array, Bools, tight_kernel
+from rillet.kernels import I64, U8, U64, Array, Bools, kernel
 
 
-@tight_kernel
+@kernel
 def mix(bits: np.uint64) -> np.uint64:
     """SplitMix64's finaliser: every bit in affects every bit out."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -17,7 +17,7 @@ def mix(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@tight_kernel
+@kernel
 def hash_bytes(data: U8, start: int, stop: int) -> np.uint64:
     """Stored models hold these hashes, so the function can never change."""
     bits = mix(np.uint64(stop - start) + np.uint64(0x9E3779B97F4A7C15))
@@ -35,7 +35,7 @@ def hash_bytes(data: U8, start: int, stop: int) -> np.uint64:
     return bits
 
 
-@tight_kernel
+@kernel
 def _hash_all(starts: I64, data: U8, hashes: U64) -> None:
     for row in range(len(hashes)):
         hashes[row] = hash_bytes(data, starts[row], starts[row + 1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rillet.events.scanning import MINUS, PLUS, POINT, SPACE, ZERO, is_digit
-from rillet.kernels import U8, as_int, tight_kernel
+from rillet.kernels import U8, as_int, kernel
 
 MINUTE_S, HOUR_S, DAY_S = 60, 3_600, 86_400
 
@@ -22,7 +22,7 @@ _MAX_UNIX_S = 1e11
 _FINER_UNITS = 3
 
 
-@tight_kernel
+@kernel
 def unix_seconds(number: float) -> float:
     """From seconds, milliseconds, microseconds or nanoseconds; NaN if too large for any."""
     per_second = 1.0
@@ -33,7 +33,7 @@ def unix_seconds(number: float) -> float:
     return np.nan
 
 
-@tight_kernel
+@kernel
 def _pair(data: U8, at: int, stop: int) -> int:
     """Two digits, or -1."""
     if at + 2 > stop or not (is_digit(data[at]) and is_digit(data[at + 1])):
@@ -41,7 +41,7 @@ def _pair(data: U8, at: int, stop: int) -> int:
     return int((data[at] - ZERO) * 10 + data[at + 1] - ZERO)
 
 
-@tight_kernel
+@kernel
 def spells_date(number: float) -> bool:
     """Whether it is more likely a spreadsheet's 45322, or 20240131, than a Unix time in 1970."""
     if _FIRST_SERIAL <= number < _LAST_SERIAL:
@@ -51,20 +51,20 @@ def spells_date(number: float) -> bool:
     return bool(is_day and _FIRST_DIGITS <= number < LAST_SPELLED_DATE)
 
 
-@tight_kernel
+@kernel
 def month_seconds(data: U8, at: int, stop: int) -> float:
     """The start of a month such as 2024-01; NaN for any other text."""
     return _day_seconds(data, at, stop, as_int(1)) if stop - at == _MONTH_BYTES else np.nan
 
 
-@tight_kernel
+@kernel
 def _date_seconds(data: U8, at: int, stop: int) -> float:
     if stop - at < _DATE_BYTES or data[at + _MONTH_BYTES] != MINUS:
         return np.nan
     return _day_seconds(data, at, stop, _pair(data, at + _MONTH_BYTES + 1, stop))
 
 
-@tight_kernel
+@kernel
 def _day_seconds(data: U8, at: int, stop: int, day: int) -> float:
     if data[at + 4] != MINUS:
         return np.nan
@@ -81,7 +81,7 @@ def _day_seconds(data: U8, at: int, stop: int, day: int) -> float:
     return float(DAY_S * (days + _DAYS_BEFORE_MONTH[month - 1] + (leap and month > 2) + day - 1))
 
 
-@tight_kernel
+@kernel
 def _zone_seconds(data: U8, at: int, stop: int) -> float:
     """The offset that `data[at:stop]` spells: nothing, Z, UTC, +01, +0100 or +01:00."""
     at += at < stop and data[at] == SPACE
@@ -104,8 +104,8 @@ def _zone_seconds(data: U8, at: int, stop: int) -> float:
     return float((hours * HOUR_S + minutes * MINUTE_S) * (1 if data[at] == PLUS else -1))
 
 
-@tight_kernel
-def read_moment(data: U8, at: int, stop: int) -> tuple[float, float]:
+@kernel
+def read_timestamp(data: U8, at: int, stop: int) -> tuple[float, float]:
     """From lower-case text: Unix seconds (NaN if it is no date), and the zone's offset."""
     seconds = _date_seconds(data, at, stop)
     at += _DATE_BYTES

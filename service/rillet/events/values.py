@@ -9,11 +9,11 @@ from rillet.events.cells import EXACT_INTEGERS, SHARED_TEXTS
 from rillet.events.scanning import MINUS, PLUS, POINT, ZERO, is_digit
 from rillet.events.schema import normal_text
 from rillet.events.texts import Texts
-from rillet.events.timestamps import month_seconds, read_moment, unix_seconds
+from rillet.events.timestamps import month_seconds, read_timestamp, unix_seconds
 from rillet.events.words import ASCII_SIZE, character_classes
-from rillet.kernels import F64, I64, U8, tight_kernel
+from rillet.kernels import F64, I64, U8, kernel
 
-BLANK, NOT_AVAILABLE, NUMBER, BOOLEAN, MOMENT, OTHER, _LONG_NUMBER = range(7)
+BLANK, NOT_AVAILABLE, NUMBER, BOOLEAN, TIMESTAMP, OTHER, _LONG_NUMBER = range(7)
 
 _E = ord("e")
 _IS_SPACE = np.array([code < ASCII_SIZE and chr(code).isspace() for code in range(256)])
@@ -39,9 +39,9 @@ class Values(NamedTuple):
 
     kinds: U8
     numbers: F64
-    """A number, 1 or 0 for a boolean, or a moment in Unix seconds."""
+    """A number, 1 or 0 for a boolean, or a timestamp in Unix seconds."""
     zones: F64
-    """Seconds by which a moment's local time is ahead of UTC."""
+    """Seconds by which a timestamp's local time is ahead of UTC."""
     firsts: I64
     lasts: I64
     normal: U8
@@ -49,7 +49,7 @@ class Values(NamedTuple):
     """For `next_word`."""
 
 
-@tight_kernel
+@kernel
 def trimmed(data: U8, first: int, last: int) -> tuple[int, int]:
     while first < last and _IS_SPACE[data[first]]:
         first += 1
@@ -58,7 +58,7 @@ def trimmed(data: U8, first: int, last: int) -> tuple[int, int]:
     return first, last
 
 
-@tight_kernel
+@kernel
 def _read_number(data: U8, at: int, stop: int) -> tuple[int, float]:
     """NUMBER if one exact operation gives the value, _LONG_NUMBER if not, or else OTHER."""
     sign = -1.0 if data[at] == MINUS else 1.0
@@ -92,7 +92,7 @@ def _read_number(data: U8, at: int, stop: int) -> tuple[int, float]:
     return NUMBER, sign * mantissa * EXACT_POWERS[exponent]
 
 
-@tight_kernel
+@kernel
 def _read_keyword(data: U8, first: int, last: int) -> tuple[int, float]:
     if _STARTS_KEYWORD[data[first]]:
         for keyword in range(len(_KEYWORD_KINDS)):
@@ -106,38 +106,38 @@ def _read_keyword(data: U8, first: int, last: int) -> tuple[int, float]:
     return OTHER, np.nan
 
 
-@tight_kernel
+@kernel
 def as_time(values: Values, text: int, kind: int, number: float) -> float:
     """Unix seconds, for a value in a field of times; NaN if it is none."""
     if kind == OTHER:
         return month_seconds(values.normal, values.firsts[text], values.lasts[text])
-    return number if kind == MOMENT else unix_seconds(number) if kind == NUMBER else np.nan
+    return number if kind == TIMESTAMP else unix_seconds(number) if kind == NUMBER else np.nan
 
 
-@tight_kernel
+@kernel
 def _read_all(values: Values) -> tuple[int, int]:
-    """Returns the numbers of moments and of long numbers."""
+    """Returns the numbers of timestamps and of long numbers."""
     data = values.normal
-    moments = long_numbers = 0
+    timestamps = long_numbers = 0
     for text in range(len(values.kinds)):
         first, last = trimmed(data, values.firsts[text], values.lasts[text])
         kind, number = BLANK, np.nan
         if first < last:
             kind, number = _read_number(data, first, last)
         if kind == OTHER and is_digit(data[first]):
-            number, values.zones[text] = read_moment(data, first, last)
-            kind = OTHER if np.isnan(number) else MOMENT
+            number, values.zones[text] = read_timestamp(data, first, last)
+            kind = OTHER if np.isnan(number) else TIMESTAMP
         elif kind == OTHER:
             kind, number = _read_keyword(data, first, last)
         values.firsts[text], values.lasts[text] = first, last
         values.kinds[text], values.numbers[text] = kind, number
-        moments += kind == MOMENT
+        timestamps += kind == TIMESTAMP
         long_numbers += kind == _LONG_NUMBER
-    return moments, long_numbers
+    return timestamps, long_numbers
 
 
 def read_values(pool: Texts) -> tuple[Values, int]:
-    """Also returns how many of the texts are moments."""
+    """Also returns how many of the texts are timestamps."""
     return _shared_values() if pool is SHARED_TEXTS else _read_pool(pool)
 
 
@@ -161,13 +161,13 @@ def _read_pool(pool: Texts) -> tuple[Values, int]:
     data = np.frombuffer(normal, np.uint8)
     classes = character_classes(ascii_only)
     values = Values(kinds, numbers, np.empty(size), firsts, lasts, data, classes)
-    moments, long_numbers = _read_all(values)
+    timestamps, long_numbers = _read_all(values)
     if long_numbers:
         long = np.flatnonzero(kinds == _LONG_NUMBER)
         ends = zip(firsts[long].tolist(), lasts[long].tolist(), strict=True)
         numbers[long] = [float(normal[first:last]) for first, last in ends]
         kinds[long] = NUMBER
-    return values, moments
+    return values, timestamps
 
 
 def _foreign_texts(pool: Texts) -> I64:

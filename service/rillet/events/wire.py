@@ -46,6 +46,7 @@ class WireBatch(Struct, array_like=True):
 
 
 _NOTHING = memoryview(b"")
+NO_VALUES = WireSparse(_NOTHING, _NOTHING, _NOTHING)
 
 
 def _array(data: memoryview, dtype: type) -> Array:
@@ -81,7 +82,7 @@ def _pack_sparse(table: Sparse) -> WireSparse:
     starts, columns, values = table
     size = len(starts) - 1
     if not len(values):
-        return WireSparse(_NOTHING, _NOTHING, _NOTHING)
+        return NO_VALUES
     width = int(starts[1])
     if (
         len(values) >= COMPACTED_FROM_VALUES

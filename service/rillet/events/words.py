@@ -5,7 +5,7 @@ import unicodedata
 
 import numpy as np
 
-from rillet.kernels import U8, tight_kernel
+from rillet.kernels import U8, kernel
 
 _GAP, _LETTER, _WHOLE_WORD = range(3)
 ASCII_SIZE = 0x80
@@ -31,7 +31,7 @@ def character_classes(ascii_only: bool) -> U8:
     return classes
 
 
-@tight_kernel
+@kernel
 def next_word(data: U8, at: int, stop: int, classes: U8) -> tuple[int, int]:
     """The span of the first word from `at` on, which is empty if there is none."""
     first = at

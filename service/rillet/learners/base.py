@@ -1,20 +1,58 @@
 """The one interface that every algorithm implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.kernels import Array
 from rillet.learners.spec import Spec
-from rillet.learners.state import Stateful, grown
+from rillet.state.arrays import grown
+from rillet.state.stateful import Stateful
 
 Json = dict[str, Any]
 Outputs = dict[str, Array]
 """Answers as arrays, with one row for each event."""
 SpecType = TypeVar("SpecType", bound=Spec)
+
+
+ROW_S, VALUE_S = 1.5e-6, 5e-8
+NUMBER_BYTES = 22
+"""In JSON."""
+
+
+class Extent(NamedTuple):
+    """How large a request is."""
+
+    outline: Batch
+    """Its rows, perhaps without their features."""
+    values: int
+    columns: int
+    """How many the model has once it has learned them."""
+
+    @property
+    def rows(self) -> int:
+        return self.outline.size
+
+    def distinct(self, role: str) -> int:
+        """At least the number of ids. Counting them pays only in a large request."""
+        ids = self.outline.ids.get(role)
+        if ids is None or self.rows < 1000:
+            return self.rows if ids else 0
+        return len(np.unique(ids.hashes()))
+
+
+class Cost(NamedTuple):
+    """An estimate from sizes alone, which can be several times too high."""
+
+    seconds: float
+    added_bytes: float = 0
+
+    @classmethod
+    def total(cls, costs: Iterable["Cost"]) -> "Cost":
+        return cls._make(map(sum, zip(*costs, strict=True)))
 
 
 class Learner(Stateful, ABC, Generic[SpecType]):
@@ -32,8 +70,12 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     """Spec keys for each configuration that warm-up compiles and the contract tests check."""
     sample_rows: ClassVar[int] = 600
     """How many events make it run, with `warm`, all of its kernels."""
-    portable: ClassVar[bool] = True
-    """Whether the state is plain data, safe to take from a client."""
+    is_pickled: ClassVar[bool] = False
+    """Whether its state holds another library's objects."""
+    merge: ClassVar[str] = ""
+    """The function that adds a copy's learning to it, if there is one; see `merging`."""
+    ordered_keys: ClassVar[Sequence[str]] = ()
+    """Spec keys with which it cannot merge, since the order of events then matters."""
 
     def __init__(self, spec: SpecType) -> None:
         self.spec = spec
@@ -77,6 +119,14 @@ class Learner(Stateful, ABC, Generic[SpecType]):
         """Roughly how many values the answer to one of these rows holds."""
         return 1
 
+    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
+        """About the most JSON for one of these rows, given the longest field name."""
+        return 64 + NUMBER_BYTES * self.answer_size(batch, detail)
+
+    def cost(self, extent: Extent) -> Cost:
+        """Of learning these rows, which bounds that of predicting them."""
+        return Cost(ROW_S * extent.rows + VALUE_S * extent.values)
+
     def is_slow(self, rows: int) -> bool:
         """Whether learning so many more rows is due to set off work of over about 10 ms."""
         return False
@@ -84,6 +134,9 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     def retune(self, spec: SpecType) -> None:
         """Takes a spec that differs in operating keys only."""
         self.spec = spec
+
+    def start_branch(self) -> None:
+        """Readies a copy to learn events that are then merged into the original."""
 
     def warm(self, batch: Batch) -> None:
         """Runs, on a scratch learner that has learned `batch`, every kernel not yet run."""

@@ -1,14 +1,20 @@
 """A learner with its columns: takes batches just as the decoder gives them."""
 
 from rillet.events.batch import Batch
-from rillet.learners.base import Json, Outputs
+from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.fields import Fields
 from rillet.learners.registry import new_learner
 from rillet.learners.spec import Spec
-from rillet.learners.state import Stateful
+from rillet.state.stateful import (
+    PART,
+    Stateful,
+    Stored,
+)
 
 
 class Estimator(Stateful):
+    stored = Stored({"{fields,learner}": PART})
+
     def __init__(self, spec: Spec) -> None:
         self.fields = Fields()
         self.learner = new_learner(spec)
@@ -17,6 +23,9 @@ class Estimator(Stateful):
     def spec(self) -> Spec:
         spec: Spec = self.learner.spec
         return spec
+
+    def cost(self, outline: Batch, values: int) -> Cost:
+        return self.learner.cost(Extent(outline, values, self.fields.count_with(outline.fields)))
 
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
         return self.learner.learn(self.fields.learn(batch), detail)

@@ -1,6 +1,10 @@
-"""Gives field names lasting column numbers, and counts how each field was read."""
+"""Gives field names lasting column numbers, and counts how each field was read.
+
+Distinct values are counted from their smallest hashes (Bar-Yossef and others, 2002).
+"""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,26 +13,35 @@ import numpy as np
 from rillet.events.batch import Batch, Sparse
 from rillet.events.schema import derived_field, plain_forms, source_field
 from rillet.events.texts import hash_text, mix, starts_of
-from rillet.kernels import I32, I64, U64, tight_kernel
-from rillet.learners.state import State, Stateful, grown, roomy
+from rillet.kernels import I32, I64, U64, kernel
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    Count,
+    Stateful,
+    Stored,
+    require,
+)
 
 MAX_NAMED_COLUMNS = 16_384
 SHARED_COLUMNS = 1024
 """Fields past the cap share these columns, by the hash of their name."""
 SKETCH_SIZE = 128
 """Distinct values are counted exactly below this, and within about 10% above it."""
+STEADY_ROWS = 20
+SPARSE_DENSITY = 0.25
+"""Events that hold under this share of the fields are sparse: an absent number is 0 in them."""
 _NO_HASH = np.iinfo(np.uint64).max
 _UNKNOWN = -1
 
 
-@tight_kernel
+@kernel
 def _first_rows(starts: I64, columns: I32, first_rows: I64) -> None:
     for row in range(len(starts) - 1):
         for at in range(starts[row], starts[row + 1]):
             first_rows[columns[at]] = min(first_rows[columns[at]], row)
 
 
-@tight_kernel
+@kernel
 def _count(starts: I64, columns: I32, bits: U64, rows: I64, ceilings: U64, sketches: U64) -> None:
     """Counts the rows that hold each column, and keeps its smallest value hashes, in order."""
     for row in range(len(starts) - 1):
@@ -64,12 +77,15 @@ def _moved(table: Sparse, moves: I32, drop_unknown: bool) -> Sparse:
 class Columns(Stateful):
     """Columns are numbered by the row in which a field first appears, ties by name."""
 
+    stored = Stored({"names": list[str]})
+
     def __init__(self) -> None:
         self.names: list[str] = []
         self._numbers: dict[str, int] = {}
+        self._sources: set[str] = set()
 
-    def load(self, state: State, prefix: str = "") -> None:
-        super().load(state, prefix)
+    def loaded(self) -> None:
+        self._sources = {*map(source_field, self.names)}
         columns = [*enumerate(self.names)]
         # A name can have been stored in a form that is no longer normal.
         self._numbers = {plain_forms(name): column for column, name in reversed(columns)}
@@ -94,7 +110,23 @@ class Columns(Stateful):
             own_name = name if len(self.names) < MAX_NAMED_COLUMNS else _shared_name(name)
             self._numbers[own_name] = len(self.names)
             self.names.append(own_name)
+            self._sources.add(source_field(own_name))
         return self._column(name)
+
+    def count_with(self, names: list[str]) -> int:
+        added = len(names) - sum(map(self._numbers.__contains__, names))
+        return min(len(self.names) + added, MAX_NAMED_COLUMNS + SHARED_COLUMNS)
+
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        """Of the user's fields behind these names, those that have never been learned."""
+        lacking = (name for name in names if name not in self._numbers)
+        sources = {source_field(name) for name in lacking if self._column(name) == _UNKNOWN}
+        return sorted(sources - self._sources)
+
+    def knows_any(self, names: Iterable[str]) -> bool:
+        return any(
+            self._column(name) != _UNKNOWN or source_field(name) in self._sources for name in names
+        )
 
     def translate(self, batch: Batch) -> Batch:
         """The batch in these columns, less the fields that have none. Changes nothing."""
@@ -120,6 +152,8 @@ def _shared_name(name: str) -> str:
 
 
 class Fields(Columns):
+    stored = Stored({"rows": Count, "{number_rows,token_rows,ceilings,sketches}": "columns"})
+
     def __init__(self) -> None:
         super().__init__()
         self.rows = 0
@@ -127,6 +161,10 @@ class Fields(Columns):
         self.token_rows = np.zeros(0, np.int64)
         self.ceilings = np.zeros(0, np.uint64)
         self.sketches = np.zeros((0, SKETCH_SIZE), np.uint64)
+
+    def loaded(self) -> None:
+        super().loaded()
+        require(len(self.names) <= len(self.ceilings), "fields")
 
     def _make_room(self) -> None:
         if len(self.names) > len(self.ceilings):
@@ -145,6 +183,14 @@ class Fields(Columns):
                 bits = table.values.view(np.uint64)
                 _count(table.starts, table.columns, bits, rows, self.ceilings, self.sketches)
         return batch
+
+    def usual(self) -> list[str]:
+        """The fields that events have steadily held, commonest first. None if they are sparse."""
+        held = (self.number_rows + self.token_rows)[: len(self.names)]
+        if self.rows < STEADY_ROWS or held.sum() < SPARSE_DENSITY * self.rows * len(held):
+            return []
+        order = np.argsort(-held, kind="stable").tolist()
+        return [*dict.fromkeys(source_field(self.names[column]) for column in order)]
 
     def merge(self, base: "Fields", tip: "Fields") -> I64:
         """Adds what `tip` has counted since it was `base`. Returns where its columns are here."""

@@ -12,12 +12,17 @@ from rillet.errors import Invalid
 from rillet.events.batch import Batch, Sparse
 from rillet.events.schema import Role, Schema
 from rillet.events.texts import starts_of
-from rillet.learners.base import Json, Learner, Outputs
+from rillet.learners.base import Cost, Extent, Json, Learner, Outputs
+from rillet.learners.common.samples import table_events
+from rillet.learners.decompose.base import MAX_COMPONENTS
 from rillet.learners.decompose.pca import MAX_EXACT_WIDTH
 from rillet.learners.fields import Columns
 from rillet.learners.registry import new_learner, parse_spec
-from rillet.learners.samples import table_events
 from rillet.learners.spec import Purpose, Spec
+from rillet.state.stateful import (
+    PART,
+    Stored,
+)
 
 MAX_STEPS = 8
 FEEDING_KINDS = ("pca", "nmf")
@@ -92,6 +97,13 @@ class PipelineSpec(Spec):
         non_negative = self.steps[0].event_schema(purpose).non_negative
         return replace(super().event_schema(purpose), non_negative=non_negative)
 
+    def with_changes(self, changes: Json) -> Json:
+        """A key that a pipeline lacks is its last step's."""
+        given = self.as_json()
+        for key, value in changes.items():
+            (given if key in given else given["steps"][-1])[key] = value
+        return given
+
     def chain(self) -> Sequence[Spec]:
         return self.steps
 
@@ -107,6 +119,8 @@ class Pipeline(Learner[PipelineSpec]):
         {"steps": [{"kind": "nmf", "k": 3}, {"kind": "pca"}, {"kind": "clusterer", "k": 3}]},
     )
 
+    stored = Stored({"{steps,inputs}": PART})
+
     def __init__(self, spec: PipelineSpec) -> None:
         super().__init__(spec)
         self.steps = tuple(map(new_learner, spec.steps))
@@ -114,8 +128,8 @@ class Pipeline(Learner[PipelineSpec]):
         """The columns of each step after the first."""
 
     @property
-    def portable(self) -> bool:  # type: ignore[override]
-        return self.last_step().portable
+    def is_pickled(self) -> bool:  # type: ignore[override]
+        return self.last_step().is_pickled
 
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:
@@ -126,6 +140,14 @@ class Pipeline(Learner[PipelineSpec]):
 
     def admit(self, batch: Batch) -> None:
         self.last_step().admit(batch)
+
+    def cost(self, extent: Extent) -> Cost:
+        costs = []
+        for step in self.steps:
+            costs.append(step.cost(extent))
+            width = min(extent.columns, getattr(step.spec, "k", None) or MAX_COMPONENTS)
+            extent = extent._replace(values=extent.rows * width, columns=width)
+        return Cost.total(costs)
 
     def is_slow(self, rows: int) -> bool:
         return any(step.is_slow(rows) for step in self.steps)

@@ -1,7 +1,8 @@
-"""Every algorithm by kind and name, and the reading of specs."""
+"""Every kind and its algorithms by name, and the reading of specs."""
 
 import functools
 import pkgutil
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,51 +11,37 @@ from rillet.errors import Invalid
 from rillet.learners.base import Learner
 from rillet.learners.spec import Spec
 
-ALGORITHMS = {
-    # The first of each kind is its default. Classes are imported when first used.
-    "classifier": {
-        "auto": "supervised.auto:AutoClassifier",
-        "linear": "supervised.linear:LinearClassifier",
-        "river": "river.supervised:RiverClassifier",
-    },
-    "regressor": {
-        "auto": "supervised.auto:AutoRegressor",
-        "linear": "supervised.linear:LinearRegressor",
-        "river": "river.supervised:RiverRegressor",
-    },
-    "clusterer": {
-        "kmeans": "cluster.kmeans:KMeans",
-        "kernel": "cluster.kernel_kmeans:KernelKMeans",
-        "spectral": "cluster.spectral:Spectral",
-        "river": "river.cluster:RiverClusterer",
-    },
-    "anomaly": {
-        "auto": "anomaly.auto:AutoDetector",
-        "gaussian": "anomaly.gaussian:GaussianDetector",
-        "multivariate": "anomaly.multivariate:MultivariateDetector",
-        "series": "anomaly.series:SeriesDetector",
-        "river": "river.anomaly:RiverDetector",
-    },
-    "recommender": {
-        "auto": "recommend.auto:AutoRecommender",
-        "factorization": "recommend.factorization:Factorization",
-    },
-    "pca": {"auto": "decompose.pca:Pca"},
-    "nmf": {"auto": "decompose.nmf:Nmf"},
-    "graph": {
-        "ncut": "graph.cuts:NormalizedCut",
-        "ratiocut": "graph.cuts:RatioCut",
-        "symnmf": "graph.symnmf:SymmetricNmf",
-    },
-    "pipeline": {"auto": "pipeline:Pipeline"},
+KINDS = {
+    # Each is an `engine.kind.Kind`, and is imported when first used.
+    "classifier": "rillet.kinds.supervised:CLASSIFIER",
+    "regressor": "rillet.kinds.supervised:REGRESSOR",
+    "clusterer": "rillet.kinds.clusterer:CLUSTERER",
+    "anomaly": "rillet.kinds.anomaly:ANOMALY",
+    "recommender": "rillet.kinds.recommender:RECOMMENDER",
+    "pca": "rillet.kinds.decomposition:PCA",
+    "nmf": "rillet.kinds.decomposition:NMF",
+    "graph": "rillet.kinds.graph:GRAPH",
+    "pipeline": "rillet.kinds.pipeline:PIPELINE",
 }
 
 
 @functools.cache
+def kind_named(name: str) -> Any:
+    return pkgutil.resolve_name(KINDS[name])
+
+
+def algorithms_of(kind: str) -> list[str]:
+    """The first is the default."""
+    return list(kind_named(kind).algorithms)
+
+
+def all_algorithms() -> list[tuple[str, str]]:
+    return [(kind, algorithm) for kind in KINDS for algorithm in algorithms_of(kind)]
+
+
+@functools.cache
 def learner_type(kind: str, algorithm: str) -> type[Learner[Any]]:
-    found: type[Learner[Any]] = pkgutil.resolve_name(
-        f"rillet.learners.{ALGORITHMS[kind][algorithm]}"
-    )
+    found: type[Learner[Any]] = pkgutil.resolve_name(kind_named(kind).algorithms[algorithm])
     return found
 
 
@@ -62,7 +49,7 @@ def new_learner(spec: Spec) -> Learner[Any]:
     return learner_type(spec.kind, spec.algorithm)(spec)
 
 
-def _choice(key: str, value: object, allowed: dict[str, Any]) -> str:
+def _choice(key: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         received = "nothing" if value is None else f"{value!r:.80}"
         raise Invalid(f"{key} must be one of {', '.join(allowed)}; received {received}", field=key)
@@ -70,9 +57,9 @@ def _choice(key: str, value: object, allowed: dict[str, Any]) -> str:
 
 
 def learner_for(given: dict[str, Any]) -> type[Learner[Any]]:
-    kind = _choice("kind", given.get("kind"), ALGORITHMS)
-    algorithms = ALGORITHMS[kind]
-    algorithm = _choice("algorithm", given.get("algorithm", next(iter(algorithms))), algorithms)
+    kind = _choice("kind", given.get("kind"), KINDS)
+    algorithms = algorithms_of(kind)
+    algorithm = _choice("algorithm", given.get("algorithm", algorithms[0]), algorithms)
     return learner_type(kind, algorithm)
 
 
@@ -82,9 +69,7 @@ def parse_spec(given: object) -> Spec:
         raise Invalid('a spec must be a JSON object, such as {"kind": "classifier"}')
     spec_type = learner_for(given).spec_type
     try:
-        spec = spec_type.model_validate(
-            {"algorithm": next(iter(ALGORITHMS[given["kind"]]))} | given
-        )
+        spec = spec_type.model_validate({"algorithm": algorithms_of(given["kind"])[0]} | given)
     except ValidationError as failure:
         error = failure.errors()[0]
         key = ".".join(map(str, error["loc"]))

@@ -20,6 +20,8 @@ class Spec(BaseModel):
 
     operating: ClassVar[frozenset[str]] = frozenset({"dedupe_s", "max_dedupe_ids"})
     """The keys that can change while the model keeps what it has learned."""
+    inherited: ClassVar[frozenset[str]] = frozenset({"kind", "target", "ignore", "features"})
+    """The keys that a challenger starts with, besides those and the ones that name a field."""
 
     kind: str
     algorithm: str
@@ -62,6 +64,10 @@ class Spec(BaseModel):
     def last_step(self) -> "Spec":
         """The spec whose answers users get."""
         return self.chain()[-1]
+
+    def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """Not yet validated."""
+        return self.as_json() | changes
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -39,9 +39,9 @@ def _can_hold(folder: Path, marker: str) -> bool:
 def _compile(kind: str) -> str:
     from rillet.engine.warm import warm_learner
     from rillet.events.decode import warm_tables
-    from rillet.learners.registry import ALGORITHMS
+    from rillet.learners.registry import algorithms_of
 
-    for algorithm in ALGORITHMS[kind]:
+    for algorithm in algorithms_of(kind):
         warm_learner(kind, algorithm)
     warm_tables()
     return kind
@@ -58,13 +58,13 @@ def compile_kernels(data_dir: Path | None = None) -> None:
     os.environ["NUMBA_CACHE_DIR"], marker = str(folder), folder / name
     if marker.exists():
         return
-    from rillet.learners.registry import ALGORITHMS
+    from rillet.learners.registry import KINDS
 
     logger.info("Compiling the learners for this machine. This takes a minute or two, once")
     compilers = min(os.cpu_count() or 1, MAX_COMPILERS)
     with ProcessPoolExecutor(compilers, multiprocessing.get_context("spawn")) as pool:
-        kinds = dict.fromkeys([*SLOWEST_KINDS, *ALGORITHMS])
+        kinds = dict.fromkeys([*SLOWEST_KINDS, *KINDS])
         jobs = as_completed([pool.submit(_compile, kind) for kind in kinds])
         for done, job in enumerate(jobs, 1):
-            logger.info("Compiled %s (%d of %d)", job.result(), done, len(ALGORITHMS))
+            logger.info("Compiled %s (%d of %d)", job.result(), done, len(KINDS))
     marker.touch()

@@ -6,8 +6,15 @@ from redis import exceptions
 from redis.asyncio.cluster import ClusterNode, RedisCluster
 
 from rillet.errors import Unavailable
-from rillet.store.node import NODE_FAILURES, Line, Node, Outage, cause_of, client_options
-from rillet.store.topology import DISCOVERY_TIMEOUT_S, Roster, SharedLookup, Topology
+from rillet.store.node import (
+    NODE_FAILURES,
+    Node,
+    Outage,
+    PinnedConnection,
+    cause_of,
+    client_options,
+)
+from rillet.store.topology import DISCOVERY_TIMEOUT_S, ReplicaStatus, SharedLookup, Topology
 from rillet.store.url import Options, RedisUrl
 
 REFRESH_REST_S = 0.1
@@ -47,16 +54,16 @@ class Cluster(Topology):
         await self._refresh()
         return [self.node_at((node.host, node.port)) for node in self._map.get_primaries()]
 
-    async def roster(self, line: Line) -> Roster:
-        [members] = await line.send(("CLUSTER", "NODES"))
+    async def replica_status(self, pinned: PinnedConnection) -> ReplicaStatus:
+        [members] = await pinned.send(("CLUSTER", "NODES"))
         rows = [member.split() for member in members.decode().splitlines()]
         nodes = [(id_, flags.split(","), primary) for id_, _, flags, primary, *_ in rows]
         own_id = next(id_ for id_, flags, _ in nodes if "myself" in flags)
         replicas = [flags for _, flags, primary in nodes if primary == own_id]
         # The primary that this one replaced is not listed as its replica until it returns.
-        has_replicas = bool(replicas) or line.node.was_promoted
+        has_replicas = bool(replicas) or pinned.node.was_promoted
         # Only a majority sets this flag, so a primary that is cut off cannot write replicas off.
-        return Roster(has_replicas, up=sum("fail" not in flags for flags in replicas))
+        return ReplicaStatus(has_replicas, up=sum("fail" not in flags for flags in replicas))
 
     async def close(self) -> None:
         await self._refresh.finish()

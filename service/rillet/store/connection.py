@@ -13,7 +13,15 @@ from redis import exceptions
 from rillet.errors import Unavailable
 from rillet.store import disk
 from rillet.store.cluster import Cluster
-from rillet.store.node import NODE_FAILURES, Command, Line, Node, Outage, cause_of, raise_refusal
+from rillet.store.node import (
+    NODE_FAILURES,
+    Command,
+    Node,
+    Outage,
+    PinnedConnection,
+    cause_of,
+    raise_refusal,
+)
 from rillet.store.replication import Replication
 from rillet.store.scripts import script
 from rillet.store.sentinel import Sentinels
@@ -39,8 +47,8 @@ REDIRECTIONS = exceptions.MovedError, exceptions.AskError, exceptions.TryAgainEr
 MOVED_IN_SCRIPT = "non local key"
 """Redis's words when a script has deleted a key of a moving slot and then touches it."""
 
-Send = Callable[[Line, Sequence[Command]], Awaitable[Any]]
-Exchange = Callable[[Line], Awaitable[Any]]
+Send = Callable[[PinnedConnection, Sequence[Command]], Awaitable[Any]]
+Exchange = Callable[[PinnedConnection], Awaitable[Any]]
 
 
 class Unreachable(Unavailable):
@@ -94,11 +102,11 @@ class Connection:
             async with node.turns:
                 wire = await pool.get_connection()
                 try:
-                    return await exchange(Line(node, wire))
+                    return await exchange(PinnedConnection(node, wire))
                 except exceptions.ReadOnlyError:
                     # Its name may lead to the new primary by now.
                     await wire.disconnect(nowait=True)
-                    node.survey_at = 0.0
+                    node.refresh_at = 0.0
                     raise
                 finally:
                     await pool.release(wire)
@@ -161,7 +169,7 @@ class Connection:
         if self._data_dir is None:
             return
         if time.monotonic() >= self._measured_until:
-            [[memory]] = await self.on_every_primary(lambda line: line.send(("INFO", "memory")))
+            [[memory]] = await self.on_every_primary(lambda pinned: pinned.send(("INFO", "memory")))
             self._data_bytes = memory["used_memory_dataset"]
             self._measured_until = time.monotonic() + MEASURE_EVERY_S
         reserve = disk.MARGIN_BYTES if frees_log else disk.reserve_for(self._data_bytes + size)
@@ -182,19 +190,19 @@ class Connection:
                 await asyncio.sleep(RETRY_PAUSE_S)
 
 
-async def _evaluate(send: Send, name: str, arguments: Command, line: Line) -> Any:
+async def _evaluate(send: Send, name: str, arguments: Command, pinned: PinnedConnection) -> Any:
     source, sha = script(name)
     try:
-        return await send(line, [("EVALSHA", sha, *arguments)])
+        return await send(pinned, [("EVALSHA", sha, *arguments)])
     except exceptions.NoScriptError:
-        return await send(line, [("EVAL", source, *arguments)])
+        return await send(pinned, [("EVAL", source, *arguments)])
 
 
 async def _evaluate_after(
-    first: Command, send: Send, name: str, arguments: Command, line: Line
+    first: Command, send: Send, name: str, arguments: Command, pinned: PinnedConnection
 ) -> Any:
     evaluation = "EVAL", script(name).source, *arguments
-    replies = await send(line, [("MULTI",), first, evaluation, ("EXEC",)])
+    replies = await send(pinned, [("MULTI",), first, evaluation, ("EXEC",)])
     raise_refusal(replies)
     return replies[-1]
 

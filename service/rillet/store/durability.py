@@ -8,7 +8,7 @@ from redis import exceptions
 
 from rillet.errors import Invalid, Unavailable
 from rillet.store.connection import Connection
-from rillet.store.node import Line
+from rillet.store.node import PinnedConnection
 from rillet.store.url import Layout
 
 MINIMUM_VERSION = (7, 0)
@@ -16,7 +16,7 @@ FSYNC_POLICIES = "off", "no", "everysec", "unknown", "always"
 """Weakest first."""
 
 
-class Standing(NamedTuple):
+class NodeReport(NamedTuple):
     version: str
     fsync: str
     replicas: int
@@ -48,28 +48,28 @@ def _has_room(info: dict[str, Any]) -> bool:
     return not is_full and info.get("aof_last_write_status", "ok") == "ok"
 
 
-async def _standing(connection: Connection, line: Line) -> Standing:
+async def _report(connection: Connection, pinned: PinnedConnection) -> NodeReport:
     # Managed servers forbid CONFIG, but INFO tells all except the fsync policy.
     try:
-        [info] = await line.send(("INFO",))
+        [info] = await pinned.send(("INFO",))
     except exceptions.NoPermissionError:
         raise Invalid("Redis's user must be allowed INFO: add +info to its ACL") from None
     _vet(info, connection.topology.url.layout)
     fsync = "unknown" if info.get("aof_enabled", True) else "off"
     if fsync != "off":
         with suppress(exceptions.ResponseError, KeyError):
-            [settings] = await line.send(("CONFIG GET", "appendfsync"))
+            [settings] = await pinned.send(("CONFIG GET", "appendfsync"))
             fsync = settings["appendfsync"]
-    await connection.replication.survey(line)
-    await connection.replication.require_wait(line)
-    replicas = line.node.following
-    writable = replicas >= connection.replication.needed(line.node) and _has_room(info)
-    return Standing(str(info["redis_version"]), fsync, replicas, writable)
+    await connection.replication.refresh(pinned)
+    await connection.replication.require_wait(pinned)
+    replicas = pinned.node.following
+    writable = replicas >= connection.replication.needed(pinned.node) and _has_room(info)
+    return NodeReport(str(info["redis_version"]), fsync, replicas, writable)
 
 
 async def check_redis(connection: Connection) -> dict[str, Any]:
     """Refuses a server that could drop models, and says how durable the weakest primary is."""
-    primaries: list[Standing] = await connection.on_every_primary(partial(_standing, connection))
+    primaries: list[NodeReport] = await connection.on_every_primary(partial(_report, connection))
     fsync = min((primary.fsync for primary in primaries), key=FSYNC_POLICIES.index)
     writable = all(primary.writable for primary in primaries)
     try:

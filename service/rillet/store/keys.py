@@ -12,12 +12,14 @@ class ModelKeys(NamedTuple):
     receipts: str
     """Idempotency keys, and each writer's latest appends."""
     old_receipts: str
+    staged: str
+    """Chunks for a model that is about to be created, or to take this one's place."""
 
 
-class DirectoryKeys(NamedTuple):
+class RegistryKeys(NamedTuple):
     models: str
     agenda: str
-    """Models by the time from which they need upkeep."""
+    """Models by the time from which they need maintenance."""
     sweeper: str
 
 
@@ -27,4 +29,4 @@ def model_keys(name: str) -> ModelKeys:
 
 
 # No quoted name holds an asterisk.
-DIRECTORY = DirectoryKeys._make(f"rillet:{{*}}:{part}" for part in DirectoryKeys._fields)
+REGISTRY = RegistryKeys._make(f"rillet:{{*}}:{part}" for part in RegistryKeys._fields)

@@ -16,18 +16,20 @@ INLINE_BYTES = 64 * 1024
 """Larger payloads bypass Lua, which would stall Redis for about 3 ms a megabyte."""
 APPENDS_IN_FLIGHT = 2
 """How many of a writer's appends Redis keeps receipts for."""
+PROVISIONAL = "?"
 
 
 class Replaced(Exception):
     """The model was deleted, and perhaps created anew."""
 
 
-class Verdict(StrEnum):
+class Exclusion(StrEnum):
     """Why one request of an entry is not applied."""
 
     DUPLICATE = "d"
     KEY_REUSED = "m"
     SKIPPED = "s"
+    FATAL = "f"
 
 
 class Position(NamedTuple):
@@ -49,7 +51,14 @@ class Header(NamedTuple):
     stamp: float
     """Redis's clock, in Unix seconds."""
     ticket: str
-    verdicts: dict[int, Verdict]
+    exclusions: dict[int, Exclusion]
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether it can still be skipped until a worker has confirmed that it can be applied."""
+        return (
+            self.token.startswith(PROVISIONAL) and Exclusion.FATAL not in self.exclusions.values()
+        )
 
     def matches(self, payload: bytes) -> bool:
         return self.token.endswith(xxhash.xxh3_64_hexdigest(payload))
@@ -71,7 +80,7 @@ class Ticket(NamedTuple):
         return f"{self.writer}.{self.counter}"
 
     @property
-    def slot(self) -> str:
+    def receipt_field(self) -> str:
         return f"{self.writer}/{self.counter % APPENDS_IN_FLIGHT}"
 
 
@@ -86,8 +95,8 @@ class Claim(NamedTuple):
 def _header(seq: int, text: bytes) -> Header:
     try:
         token, previous, stamp_ms, ticket, marks = text.decode().split(" ")
-        verdicts = {int(mark[:-1]): Verdict(mark[-1]) for mark in marks.split(",") if mark}
-        return Header(seq, token, previous, int(stamp_ms) / 1000, ticket, verdicts)
+        exclusions = {int(mark[:-1]): Exclusion(mark[-1]) for mark in marks.split(",") if mark}
+        return Header(seq, token, previous, int(stamp_ms) / 1000, ticket, exclusions)
     except ValueError:
         raise Damaged(f"entry {seq} of the model's log has an unreadable header") from None
 
@@ -106,11 +115,13 @@ class Log:
         self,
         incarnation: str,
         ticket: Ticket,
-        payload: bytes,
+        payload: bytes | bytearray,
         claims: Sequence[Claim],
         key_ttl_s: float,
         holder: str = "",
+        *,
         frees_room: bool = False,
+        is_provisional: bool = False,
     ) -> Receipt:
         """Appends once however often it is called. `holder`, if given, must hold the lease.
 
@@ -118,15 +129,18 @@ class Log:
         """
         if not frees_room:
             await self._connection.require_room(len(payload))
-        token = f"{secrets.token_urlsafe(9)}={xxhash.xxh3_64_hexdigest(payload)}"
+        token = (
+            PROVISIONAL * is_provisional
+            + f"{secrets.token_urlsafe(9)}={xxhash.xxh3_64_hexdigest(payload)}"
+        )
         first: Command = ()
         if len(payload) > INLINE_BYTES and not frees_room:
             first = ("HSET", self._keys.log, token, memoryview(payload))
         reply = await self._connection.commit(
             "append allow-oom" if frees_room else "append",
             self._keys,
-            *(incarnation, ticket.name, ticket.slot, ticket.counter),
-            *(token, b"" if first else payload, holder, round(key_ttl_s * 1000)),
+            *(incarnation, ticket.name, ticket.receipt_field, ticket.counter),
+            *(token, b"" if first else bytes(payload), holder, round(key_ttl_s * 1000)),
             *(part for claim in claims for part in claim),
             first=first,
             size=len(payload),
@@ -139,7 +153,7 @@ class Log:
 
     async def receipt(self, ticket: Ticket) -> Receipt | None:
         """None if the append is not in the log's history."""
-        reply = await self._connection.run("receipt", self._keys, ticket.slot)
+        reply = await self._connection.run("receipt", self._keys, ticket.receipt_field)
         found = parse_receipt(reply) if reply else None
         return found if found and found.header.ticket == ticket.name else None
 
@@ -161,10 +175,11 @@ class Log:
         )
         return found
 
-    async def skip(self, header: Header, request: int) -> None:
-        """Records that no worker is to apply this request, unless a checkpoint already has."""
-        verdict = f"{request}{Verdict.SKIPPED}"
-        await self._connection.commit("skip", self._keys, header.seq, header.token, verdict)
+    async def skip(self, header: Header, requests: Sequence[int], why: Exclusion) -> bool:
+        """Has no worker apply these requests. False if it is too late for that."""
+        exclusions = ",".join(f"{request}{why}" for request in requests)
+        arguments = header.seq, header.token, exclusions, len(requests), int(why is Exclusion.FATAL)
+        return bool(await self._connection.commit("skip", self._keys, *arguments))
 
     async def trim(self, older_than_s: float) -> None:
         while await self._connection.run("trim", self._keys, round(older_than_s * 1000)):

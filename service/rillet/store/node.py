@@ -73,8 +73,8 @@ class Node:
         """Replicas that are keeping up with it."""
         self.expected = 0
         """Replicas that have followed it, less those that are known to be down."""
-        self.survey_at = 0.0
-        self._reign = ""
+        self.refresh_at = 0.0
+        self._replication_id = ""
 
     def observe(self, replication: dict[str, Any]) -> None:
         replicas = [entry for entry in replication.values() if isinstance(entry, dict)]
@@ -85,8 +85,8 @@ class Node:
             for replica in replicas
         )
         # Replicas that followed it when it was primary before say nothing about now.
-        if (reign := replication.get("master_replid", "")) != self._reign:
-            self._reign, self.expected = reign, 0
+        if (replication_id := replication.get("master_replid", "")) != self._replication_id:
+            self._replication_id, self.expected = replication_id, 0
         self.expected = max(self.expected, self.following)
         self.is_replicated = self.is_replicated or self.following > 0
 
@@ -96,7 +96,7 @@ class Node:
         return max(self.expected, 1) if self.is_replicated else 0
 
 
-class Line:
+class PinnedConnection:
     """One connection, held across round trips: WAIT covers only its own connection's writes."""
 
     def __init__(self, node: Node, wire: Any) -> None:

@@ -9,8 +9,8 @@ from redis import exceptions
 from redis.asyncio.sentinel import Sentinel
 
 from rillet.errors import Unavailable
-from rillet.store.node import Line, Node, Outage, cause_of, client_options
-from rillet.store.topology import DISCOVERY_TIMEOUT_S, Roster, SharedLookup, Topology
+from rillet.store.node import Node, Outage, PinnedConnection, cause_of, client_options
+from rillet.store.topology import DISCOVERY_TIMEOUT_S, ReplicaStatus, SharedLookup, Topology
 from rillet.store.url import Address, RedisUrl
 
 REPLICAS = "SENTINEL REPLICAS"
@@ -23,7 +23,7 @@ class View(NamedTuple):
     """Rises with each failover."""
     address: Address
     is_down: bool
-    roster: Roster
+    replica_status: ReplicaStatus
 
 
 class Sentinels(Topology):
@@ -48,11 +48,11 @@ class Sentinels(Topology):
             self._node.is_suspect = False
         return self._node
 
-    async def roster(self, line: Line) -> Roster:
+    async def replica_status(self, pinned: PinnedConnection) -> ReplicaStatus:
         view = await self._poll()
-        if view.address != line.node.address or view.is_down:
+        if view.address != pinned.node.address or view.is_down:
             raise Outage("the Sentinels are replacing Redis's primary")
-        return view.roster
+        return view.replica_status
 
     async def close(self) -> None:
         await self._poll.finish()
@@ -77,7 +77,9 @@ class Sentinels(Topology):
         vouching = [view for view in views if view.address == newest.address and not view.is_down]
         return newest._replace(
             is_down=2 * len(vouching) < listed,
-            roster=max((view.roster for view in vouching), default=newest.roster),
+            replica_status=max(
+                (view.replica_status for view in vouching), default=newest.replica_status
+            ),
         )
 
     async def _ask(self, index: int) -> View | Unavailable | str:
@@ -108,5 +110,5 @@ class Sentinels(Topology):
         # Promotion drops a replica's connections, which must not pass for its death.
         if "failover_in_progress" not in state["flags"]:
             up = [replica for replica in up if not replica["is_disconnected"]]
-        roster = Roster(has_replicas=bool(replicas), up=len(up))
-        return View(state["config-epoch"], (host.decode(), port), state["is_sdown"], roster)
+        replica_status = ReplicaStatus(has_replicas=bool(replicas), up=len(up))
+        return View(state["config-epoch"], (host.decode(), port), state["is_sdown"], replica_status)

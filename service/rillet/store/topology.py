@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from rillet.store.node import Line, Node
+from rillet.store.node import Node, PinnedConnection
 from rillet.store.url import Address, RedisUrl
 
 DISCOVERY_TIMEOUT_S = 0.5
@@ -14,7 +14,7 @@ DISCOVERY_TIMEOUT_S = 0.5
 Value = TypeVar("Value")
 
 
-class Roster(NamedTuple):
+class ReplicaStatus(NamedTuple):
     has_replicas: bool
     """Even if they are all down."""
     up: int
@@ -41,8 +41,8 @@ class Topology(ABC):
         return [await self.primary("")]
 
     @abstractmethod
-    async def roster(self, line: Line) -> Roster:
-        """Raises Outage if the line's node is no longer held to be the primary."""
+    async def replica_status(self, pinned: PinnedConnection) -> ReplicaStatus:
+        """Raises Outage if the connection's node is no longer held to be the primary."""
 
     async def close(self) -> None:
         for node in self._nodes.values():
@@ -57,8 +57,8 @@ class Single(Topology):
     async def primary(self, key: str) -> Node:
         return self._node
 
-    async def roster(self, line: Line) -> Roster:
-        return Roster(has_replicas=self._node.following > 0, up=self._node.following)
+    async def replica_status(self, pinned: PinnedConnection) -> ReplicaStatus:
+        return ReplicaStatus(has_replicas=self._node.following > 0, up=self._node.following)
 
 
 class SharedLookup(Generic[Value]):

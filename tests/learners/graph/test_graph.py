@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from rillet.errors import Invalid
+from rillet.learners.common.local_moves import improved
 from rillet.learners.graph.embedding import lowest_modes
-from rillet.learners.moves import improved
 from rillet.learners.registry import parse_spec
 from tests.support import estimator, learn, predict
 

@@ -33,7 +33,8 @@ class Shop:
 
     def upsert(self, items):
         batch = batch_of(items, Catalogue.SCHEMA)
-        self.catalogue.admit(batch, self.model.spec)
+        self.catalogue.check_room(batch, self.model.spec.max_items)
+        self.catalogue.check_categories(batch, 0)
         self.catalogue.upsert(batch)
         self.learner.items_changed(batch.ids["item"].hashes())
 

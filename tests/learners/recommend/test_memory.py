@@ -3,7 +3,7 @@
 import numpy as np
 
 from rillet.events.texts import hash_text
-from rillet.learners.recommend.tables import Table
+from rillet.state.records import Table
 from tests.learners.recommend.shop import Shop, aisle, busy_shop, reviews
 
 

@@ -57,10 +57,10 @@ def json_body(example: Json, schema: Json | None = None) -> Json:
 async def answer(
     call: Call, name: str, at: Callable[[Model], Json], slow: bool = False, created: bool = False
 ) -> Response:
-    content, stale = await call.engine.look(name, at, slow)
+    content, stale = await call.engine.query(name, at, slow)
     return json_reply(content, stale, 201 if created else 200).response()
 
 
 async def run(call: Call, name: str, command: Command, /, **args: Any) -> Json:
     key = call.idempotency_key
-    return await call.engine.using(name, lambda replica: replica.command(command, args, key))
+    return await call.engine.using(name, lambda handle: handle.command(command, args, key))

@@ -1,6 +1,7 @@
 """Liveness, readiness and Prometheus."""
 
 import asyncio
+from importlib.metadata import version
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -9,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from rillet.api import prometheus
 from rillet.api.replies import json_reply
 from rillet.api.routes.common import Anyone, Reader
+from rillet.engine.listing import listing
 from rillet.errors import Invalid, Unavailable
 from rillet.store.durability import check_redis
 
@@ -28,15 +30,15 @@ async def readyz(call: Anyone) -> Response:
         redis = await check_redis(call.engine.context.connection)
     except Invalid as refusal:
         raise Unavailable(refusal.detail) from None
-    return json_reply({"status": "ready", "redis": redis}).response()
+    return json_reply({"status": "ready", "version": version("rillet"), "redis": redis}).response()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def prometheus_metrics(call: Reader, request: Request) -> Response:
     """Requests across this server's workers, and the state of every model."""
     try:
-        survey = await call.engine.survey()
+        models = await listing(call.engine, asks_others=False)
     except Unavailable:
-        survey = None
-    page = await asyncio.to_thread(prometheus.render, request.app.state.counters, survey)
+        models = None
+    page = await asyncio.to_thread(prometheus.render, request.app.state.counters, models)
     return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)

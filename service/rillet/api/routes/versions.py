@@ -28,7 +28,7 @@ async def list_challengers(name: str, call: Reader) -> Response:
 async def add_challenger(name: str, challenger: str, call: Admin) -> Response:
     """Add a second spec that learns from the same events and is scored beside the model."""
     check_name("challenger", challenger)
-    spec = await call.inbox.json()
+    spec = await call.body.json()
     await call.engine.prepare_challenger(name, spec)
     outcome = await run(call, name, commands.add_challenger, name=challenger, spec=spec)
     return await answer(
@@ -63,7 +63,7 @@ async def list_snapshots(name: str, call: Reader) -> Response:
 async def take_snapshot(name: str, tag: str, call: Admin) -> Response:
     """Save the live model under a tag."""
     check_name("snapshot", tag)
-    snapshot = await call.engine.using(name, lambda replica: saving.take_snapshot(replica, tag))
+    snapshot = await call.engine.using(name, lambda handle: saving.take_snapshot(handle, tag))
     return json_reply(snapshot, status=201 if snapshot.pop("created") else 200).response()
 
 
@@ -79,6 +79,6 @@ async def restore_snapshot(name: str, tag: str, call: Admin) -> Response:
         await run(call, name, commands.restore, tag=tag)
     except RilletError as failure:
         if failure.status == RilletError.status:
-            await call.engine.using(name, lambda replica: saving.check_snapshot(replica, tag))
+            await call.engine.using(name, lambda handle: saving.check_snapshot(handle, tag))
         raise
     return await show_model(name, call)

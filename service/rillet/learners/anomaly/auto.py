@@ -7,7 +7,7 @@ import numpy as np
 
 from rillet.events.batch import Batch, Sparse
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I32, I64, Array, inner_kernel, tight_kernel
+from rillet.kernels import F64, I32, I64, Array, inner_kernel, kernel
 from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
 from rillet.learners.anomaly.categories import (
     PAIR_TABLES,
@@ -31,11 +31,16 @@ from rillet.learners.anomaly.experts import (
     score_numbers,
 )
 from rillet.learners.anomaly.rarity import TALLY_STATISTICS, Tallies
-from rillet.learners.anomaly.slots import Slots, is_measurement
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.anomaly.spreads import CENTRE, SPREAD_STATISTICS, VARIANCE
+from rillet.learners.anomaly.watched import WatchedFields, is_measurement
 from rillet.learners.base import Json
-from rillet.learners.state import grown, roomy
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    PART,
+    Stored,
+    require,
+)
 
 DEFAULT_HALF_LIFE = 2000
 STRANGE_SCORE = 2.5
@@ -98,7 +103,7 @@ def _lesson(mood: F64, is_strange: bool, seen: int, weight: float, decay: float)
     return Lesson(weight, weight, 1.0, decay)
 
 
-@tight_kernel
+@kernel
 def _measure(
     experts: Experts,
     categories: Categories,
@@ -149,11 +154,23 @@ def _measure(
 class AutoDetector(Detector[AnomalySpec]):
     algorithm = "auto"
 
+    stored = Stored(
+        {
+            "{numbers,tokens}": PART,
+            "experts.{spreads,positions,pairs}": "baselines *",
+            "experts.factors": "baselines correlated correlated",
+            "experts.{masses,patterns,norms}": "baselines",
+            "tallies.{marks,counts,statistics}": "baselines tables",
+            "is_hour": "*",
+            "moods": "baselines",
+        }
+    )
+
     def __init__(self, spec: AnomalySpec) -> None:
         super().__init__(spec)
         sizes = self._sizes = KEYED if spec.key_field else SINGLE
-        self.numbers = Slots(sizes.numbers, is_measurement)
-        self.tokens = Slots(sizes.categories, is_category)
+        self.numbers = WatchedFields(sizes.numbers, is_measurement)
+        self.tokens = WatchedFields(sizes.categories, is_category)
         self.experts = Experts(
             spreads=np.zeros((1, 0, SPREAD_STATISTICS)),
             positions=np.zeros((1, 0, sizes.centres)),
@@ -171,6 +188,12 @@ class AutoDetector(Detector[AnomalySpec]):
         self.is_hour = np.zeros(0, np.bool_)
         self.moods = np.zeros((1, 2))
 
+    def loaded(self) -> None:
+        super().loaded()
+        size, hours = self.array_bytes(), len(self.is_hour)
+        self._grow_tables()
+        require(self.array_bytes() == size and hours == self.tokens.used, "baselines")
+
     def _scratch(self) -> Scratch:
         width = self.numbers.used
         return Scratch(
@@ -182,7 +205,7 @@ class AutoDetector(Detector[AnomalySpec]):
             Workspace.sized(width, min(width, self._sizes.correlated)),
         )
 
-    def _grow(self, fields: list[str]) -> None:
+    def _grow_tables(self) -> None:
         keys, width, sizes = self.capacity, self.numbers.used, self._sizes
         correlated = min(width, sizes.correlated)
         experts = self.experts
@@ -197,7 +220,6 @@ class AutoDetector(Detector[AnomalySpec]):
         )
         tables = sizes.pair_tables + self.tokens.used if self.tokens.used else 0
         self.tallies = Tallies._make(grown(table, keys, tables) for table in self.tallies)
-        self.is_hour = np.array(list(map(is_hour, self.tokens.names(fields))), np.bool_)
         self.moods = grown(self.moods, keys)
 
     def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
@@ -205,7 +227,8 @@ class AutoDetector(Detector[AnomalySpec]):
         numbers = self.numbers.place(batch.numbers, batch.fields, learn)
         tokens = self.tokens.place(batch.tokens, batch.fields, learn)
         if before != (self.capacity, self.numbers.used, self.tokens.used):
-            self._grow(batch.fields)
+            self._grow_tables()
+            self.is_hour = np.array(list(map(is_hour, self.tokens.names(batch.fields))), np.bool_)
         symbols, parts = np.empty(2 * PAIRED, np.uint64), np.empty(len(tokens.values))
         _measure(
             self.experts,

@@ -8,17 +8,23 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I32, I64, Bools, inner_kernel, tight_kernel
+from rillet.kernels import F64, I32, I64, Bools, inner_kernel, kernel
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.anomaly.threshold import Threshold, Tiers
-from rillet.learners.base import Json, Learner, Outputs
-from rillet.learners.ids import NONE, IdTable
-from rillet.learners.samples import table_events
-from rillet.learners.state import grown
+from rillet.learners.base import Cost, Extent, Json, Learner, Outputs
+from rillet.learners.common.ids import NONE, IdTable
+from rillet.learners.common.samples import table_events
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    PART,
+    Stored,
+    require,
+)
 
 MAX_REASONS = 3
 MAX_SCORE = 1e9
 MAX_WEIGHT = 1e15
+KEY_BYTES, MAX_KEY_BYTES = 4000, 25_000
 
 DetectorSpec = TypeVar("DetectorSpec", bound=AnomalySpec)
 
@@ -70,7 +76,7 @@ def blame_parts(
             blame(findings, row, columns[slots[at]], parts[at] * (share / total))
 
 
-@tight_kernel
+@kernel
 def _count(baselines: Baselines, is_new: Bools, key_events: I64) -> None:
     for at in range(len(is_new)):
         row = baselines.rows[at]
@@ -91,11 +97,16 @@ class Detector(Learner[DetectorSpec]):
     """Events that a baseline needs before it can flag."""
     tiers: ClassVar[Tiers] = Tiers()
 
+    stored = Stored({"{keys,threshold}": PART, "key_events": "baselines"})
+
     def __init__(self, spec: DetectorSpec) -> None:
         super().__init__(spec)
         self.keys = IdTable(spec.max_keys)
         self.key_events = np.zeros(1, np.int64)
         self.threshold = Threshold(spec.alert_rate, self.tiers)
+
+    def loaded(self) -> None:
+        require(self.capacity >= max(self.keys.used, 1), "baselines")
 
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:
@@ -116,6 +127,14 @@ class Detector(Learner[DetectorSpec]):
     @abstractmethod
     def erase(self, rows: I64) -> None:
         """Wipes what these baselines have learned."""
+
+    def cost(self, extent: Extent) -> Cost:
+        keys = min(extent.distinct("key"), self.spec.max_keys - self.keys.size)
+        seconds = 2 * super().cost(extent).seconds
+        return Cost(seconds, keys * min(KEY_BYTES * (1 + extent.columns / 20), MAX_KEY_BYTES))
+
+    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
+        return super().answer_bytes(batch, detail, 0) + MAX_REASONS * (28 + name_bytes)
 
     def describe(self, fields: list[str]) -> Json:
         """The algorithm's own part of the summary."""

@@ -10,8 +10,8 @@ from rillet.kernels import (
     I32,
     I64,
     inner_kernel,
-    inner_summing_kernel,
 )
+from rillet.learners.common.running import difference
 
 # A pair's moments cover the events that hold both fields. "High" is the one in the higher slot.
 WEIGHT, HIGH_MEAN, LOW_MEAN, HIGH_SQUARES, LOW_SQUARES, PRODUCTS = range(6)
@@ -51,7 +51,7 @@ def _pair(high: int, low: int) -> int:
     return high * (high - 1) // 2 + low
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _dot(left: F64, right: F64, count: int) -> float:
     total = 0.0
     for at in range(count):
@@ -68,7 +68,8 @@ def learn_pairs(
             if slots[low] >= slots[high]:
                 continue
             pair = pairs[_pair(slots[high], slots[low])]
-            high_offset, low_offset = values[high] - pair[HIGH_MEAN], values[low] - pair[LOW_MEAN]
+            high_offset = difference(values[high], pair[HIGH_MEAN])
+            low_offset = difference(values[low], pair[LOW_MEAN])
             earlier = pair[WEIGHT] * decay
             pair[WEIGHT] = earlier + weight
             share = weight / pair[WEIGHT]

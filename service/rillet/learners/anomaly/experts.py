@@ -13,7 +13,6 @@ from rillet.learners.anomaly.correlation import (
     learn_pairs,
     solve,
 )
-from rillet.learners.anomaly.slots import capped
 from rillet.learners.anomaly.spreads import (
     CENTRE,
     inverse_scale,
@@ -24,6 +23,8 @@ from rillet.learners.anomaly.spreads import (
     sharpness,
     sigma,
 )
+from rillet.learners.anomaly.watched import capped
+from rillet.learners.common.running import tracked_quantile
 
 # The distance of each field from its centre, of the event from the nearest small and larger share
 # of the mass, and from the correlations of its fields.
@@ -159,9 +160,9 @@ def learn_norms(norms: F64, distances: F64, seen: int, weight: float) -> None:
         excess = distances[view] - norm[USUAL]
         norm[USUAL] += rate * min(excess, reach)
         is_beyond = abs(excess) > reach
-        step = min(REACH_GAIN * rate, 1.0) * (is_beyond - BEYOND_SHARE)
+        tracked = tracked_quantile(reach, is_beyond, BEYOND_SHARE, min(REACH_GAIN * rate, 1.0))
         norm[CALM] = 0 if is_beyond else norm[CALM] + 1
-        norm[REACH] = max(reach * (1 + (CALM_STEP if norm[CALM] > LONG_CALM else step)), MIN_REACH)
+        norm[REACH] = max(reach * (1 + CALM_STEP) if norm[CALM] > LONG_CALM else tracked, MIN_REACH)
 
 
 @inner_kernel

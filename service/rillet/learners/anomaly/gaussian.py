@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch, Sparse
-from rillet.kernels import F64, I32, I64, inner_kernel, tight_kernel
+from rillet.kernels import F64, I32, I64, inner_kernel, kernel
 from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
 from rillet.learners.anomaly.correlation import (
     PAIR_MOMENTS,
@@ -23,10 +23,16 @@ from rillet.learners.anomaly.correlation import (
     pair_count,
     solve,
 )
-from rillet.learners.anomaly.slots import MAX_MAGNITUDE, Slots, capped, is_measurement
 from rillet.learners.anomaly.spec import AnomalySpec
+from rillet.learners.anomaly.watched import MAX_MAGNITUDE, WatchedFields, capped, is_measurement
 from rillet.learners.base import Json
-from rillet.learners.state import grown, roomy
+from rillet.learners.common.running import difference
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    PART,
+    Stored,
+    require,
+)
 
 MAX_FIELDS, MAX_KEYED_FIELDS = 32_768, 256
 GLITCH_SIGMAS = 1e4
@@ -57,7 +63,7 @@ def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
     is_glitch = False
     for at in range(len(slots)):
         weight, squares = fields[slots[at], WEIGHT], fields[slots[at], SQUARES]
-        offset = capped(values[at]) - fields[slots[at], MEAN]
+        offset = difference(capped(values[at]), fields[slots[at], MEAN])
         if weight < MIN_HISTORY:
             deviations[at] = math.nan
         elif squares > 0:
@@ -97,7 +103,7 @@ def _drop_early_glitches(
 def _learn_fields(fields: F64, slots: I32, values: F64, weight: float, decay: float) -> None:
     for at in range(len(slots)):
         field = fields[slots[at]]
-        offset = values[at] - field[MEAN]
+        offset = difference(values[at], field[MEAN])
         earlier = field[WEIGHT] * decay
         field[WEIGHT] = earlier + weight
         share = weight / field[WEIGHT]
@@ -105,7 +111,7 @@ def _learn_fields(fields: F64, slots: I32, values: F64, weight: float, decay: fl
         field[SQUARES] = field[SQUARES] * decay + earlier * share * offset * offset
 
 
-@tight_kernel
+@kernel
 def _measure(
     moments: Moments,
     numbers: Sparse,
@@ -148,16 +154,30 @@ def _measure(
 
 class GaussianDetector(Detector[AnomalySpec]):
     algorithm = "gaussian"
+    merge = "rillet.learners.merging.gaussian:merge"
+    ordered_keys = ("key_field", "half_life", "target")
     max_correlated: ClassVar[tuple[int, int]] = 0, 0
     """How many fields are watched in pairs, without keys and with them."""
 
+    stored = Stored(
+        {"numbers": PART, "moments.{fields,pairs}": "baselines *", "moments.glitches": "baselines"}
+    )
+
     def __init__(self, spec: AnomalySpec) -> None:
         super().__init__(spec)
-        self.numbers = Slots(MAX_KEYED_FIELDS if spec.key_field else MAX_FIELDS, is_measurement)
+        self.numbers = WatchedFields(
+            MAX_KEYED_FIELDS if spec.key_field else MAX_FIELDS, is_measurement
+        )
         self.moments = Moments(
             np.zeros((1, 0, FIELD_MOMENTS)), np.zeros((1, 0, PAIR_MOMENTS)), np.zeros(1, np.int64)
         )
         self._correlated = self.max_correlated[bool(spec.key_field)]
+
+    def loaded(self) -> None:
+        super().loaded()
+        width, (fields, pairs, _) = self.numbers.used, self.moments
+        has_pairs = pairs.shape[1] >= pair_count(min(width, self._correlated))
+        require(fields.shape[1] >= width and has_pairs, "baselines")
 
     def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
         numbers = self.numbers.place(batch.numbers, batch.fields, learn)

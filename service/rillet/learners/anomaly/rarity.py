@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32, F64, I32, as_int, inlined_kernel
-from rillet.learners.ids import NONE
+from rillet.kernels import F32, F64, I32, as_int, inner_kernel
+from rillet.learners.common.ids import NONE
 
 BUCKET = 8
 """A value is looked for in so many places, and replaces the rarest of them."""
@@ -40,7 +40,7 @@ class Tallies(NamedTuple):
     """The share of values found at each level, and the table's totals."""
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _locate(marks: I32, token: np.uint64) -> tuple[int, int, np.int32]:
     """The token's bucket, its place or NONE, and its mark. An early exit would be mispredicted."""
     bits = mix(token)
@@ -52,7 +52,7 @@ def _locate(marks: I32, token: np.uint64) -> tuple[int, int, np.int32]:
     return bucket, bucket + _FIRST_BIT[matches] if matches else NONE, mark
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _rarest(counts: F32, bucket: int) -> int:
     rarest, least = 0, counts[bucket]
     for at in range(1, BUCKET):
@@ -61,14 +61,14 @@ def _rarest(counts: F32, bucket: int) -> int:
     return bucket + rarest
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _level(counts: F32, place: int, total: float) -> int:
     if place == NONE or not counts[place]:
         return NEW
     return int(min(max(math.log2(total / counts[place]), 0), NEW - 1))
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def surprise(tallies: Tallies, key: int, table: int, token: np.uint64) -> float:
     statistics = tallies.statistics[key, table]
     if statistics[LOOKS] <= SETTLING:
@@ -80,7 +80,7 @@ def surprise(tallies: Tallies, key: int, table: int, token: np.uint64) -> float:
     return max(-math.log(as_rare) - FREE_SURPRISE, 0.0)
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def tally(
     tallies: Tallies, key: int, table: int, token: np.uint64, weight: float, decay: float
 ) -> None:

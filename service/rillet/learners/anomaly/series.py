@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.kernels import F32, F64, I64, inner_kernel, tight_kernel
+from rillet.kernels import F32, F64, I64, inner_kernel, kernel
 from rillet.learners.anomaly.base import Baselines, Detector, Findings
 from rillet.learners.anomaly.envelopes import (
     CURRENT,
@@ -35,7 +35,7 @@ from rillet.learners.anomaly.seasons import (
     TREND,
 )
 from rillet.learners.anomaly.spec import AnomalySpec, SeriesSpec
-from rillet.learners.anomaly.spreads import SPREAD_STATISTICS, learn_spread
+from rillet.learners.anomaly.spreads import LATEST, SPREAD_STATISTICS, learn_spread
 from rillet.learners.anomaly.threshold import Tiers
 from rillet.learners.anomaly.tracking import (
     CADENCE,
@@ -48,7 +48,11 @@ from rillet.learners.anomaly.tracking import (
     start_track,
 )
 from rillet.learners.base import Json, Outputs
-from rillet.learners.state import grown
+from rillet.learners.common.running import difference
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    Stored,
+)
 
 DEFAULT_HALF_LIFE = 350
 ENVELOPE_HALF_LIVES = 6
@@ -88,7 +92,7 @@ def _restart(tables: Tables, key: int) -> None:
     tables.noise[key].fill(0)
 
 
-@tight_kernel
+@kernel
 def _measure(
     tables: Tables,
     times: F64,
@@ -116,6 +120,8 @@ def _measure(
             tables.noise[key],
         )
         if baselines.seen[row]:
+            if not difference(value, track.spread[LATEST]):
+                value = track.spread[LATEST]
             envelopes, episode, seen = (
                 tables.envelopes[key],
                 tables.episodes[key],
@@ -152,6 +158,10 @@ class SeriesDetector(Detector[SeriesSpec]):
         {"value_field": "width", "key_field": "city", "max_keys": 3, "target": "fault"},
     )
     tiers = Tiers(highest=NOVEL_SCORE, quantile_share=0.7)
+
+    stored = Stored(
+        {"tables.{courses,spreads,forecasters,bins,noise,envelopes,episodes}": "baselines"}
+    )
 
     def __init__(self, spec: SeriesSpec) -> None:
         super().__init__(spec)

@@ -3,6 +3,7 @@
 import math
 
 from rillet.kernels import F64, inner_kernel
+from rillet.learners.common.running import difference
 
 WEIGHT, CENTRE, DEVIATION, VARIANCE, SCATTER, LATEST, RESOLUTION, MOVES, DWARFED = range(9)
 SPREAD_STATISTICS = 9
@@ -43,7 +44,7 @@ def scale(field: F64) -> float:
 @inner_kernel
 def inverse_scale(field: F64, value: float) -> float:
     """What turns the field's units into sigmas; 0 while it is too new to be scored."""
-    offset = abs(value - field[CENTRE])
+    offset = abs(difference(value, field[CENTRE]))
     if field[WEIGHT] < MIN_HISTORY:
         return 0.0
     if field[VARIANCE] > 0:
@@ -70,7 +71,7 @@ def learn_scatter(field: F64, from_mode: float, weight: float) -> None:
 def learn_spread(field: F64, value: float, weight: float, decay: float) -> bool:
     """Tells whether the field started afresh with this value."""
     spread = sigma(field)
-    change = abs(value - field[LATEST])
+    change = abs(difference(value, field[LATEST]))
     if change:
         is_dwarfed = change < DWARFED_RATIO * spread and field[MOVES] <= EARLY_MOVES
         field[DWARFED] = field[DWARFED] + 1 if is_dwarfed else 0
@@ -81,7 +82,7 @@ def learn_spread(field: F64, value: float, weight: float, decay: float) -> bool:
         field[WEIGHT], field[CENTRE], field[RESOLUTION] = weight, value, math.inf
         field[DEVIATION] = field[VARIANCE] = field[SCATTER] = field[DWARFED] = 0.0
         return True
-    offset = value - field[CENTRE]
+    offset = difference(value, field[CENTRE])
     near = far = abs(offset)
     if spread and field[WEIGHT] > MIN_HISTORY:
         # Never below one step of the field, or the spread of a rare flag would shrink to nothing.

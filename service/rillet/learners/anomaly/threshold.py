@@ -5,8 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, Bools, tight_kernel
-from rillet.learners.state import Stateful, grown
+from rillet.kernels import F32, F64, Bools, kernel
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    FIXED,
+    PART,
+    Count,
+    Stateful,
+    Stored,
+    require,
+)
 
 ALERTS_IN_WINDOW = 64
 """The window of scores is long enough to hold so many alerts, within these bounds."""
@@ -43,7 +51,7 @@ class Tiers(NamedTuple):
     quantile_share: float = 1.0
 
 
-@tight_kernel
+@kernel
 def _flag(
     scores: F64,
     counted: Bools,
@@ -105,6 +113,8 @@ def _window_length(alert_rate: float) -> int:
 class Verdicts(Stateful):
     """The latest judged scores."""
 
+    stored = Stored({"{scores,confirmed}": "verdicts", "count": Count})
+
     def __init__(self) -> None:
         self.scores = np.zeros(0)
         self.confirmed = np.zeros(0, np.bool_)
@@ -133,6 +143,16 @@ class Verdicts(Stateful):
 
 
 class Threshold(Stateful):
+    stored = Stored(
+        {
+            "window": "*",
+            "{recorded,due,verdicts_due}": Count,
+            "budget": FIXED,
+            "{by_rate,ceiling,by_verdicts}": float | None,
+            "verdicts": PART,
+        }
+    )
+
     def __init__(self, alert_rate: float, tiers: Tiers) -> None:
         self._tiers = tiers
         self.window = np.zeros(_window_length(alert_rate), np.float32)
@@ -146,6 +166,10 @@ class Threshold(Stateful):
         self.verdicts = Verdicts()
         self.verdicts_due = 1
         self.by_verdicts: float | None = None
+
+    def loaded(self) -> None:
+        is_pending = self.recorded < self.due and self.verdicts.count < self.verdicts_due
+        require(is_pending and len(self.window) >= MIN_WINDOW, "recent scores")
 
     @property
     def value(self) -> float:

@@ -16,8 +16,8 @@ from rillet.learners.cluster.micro import USUAL_GROWTH, MicroClusterer
 from rillet.learners.cluster.spec import ClustererSpec
 from rillet.learners.cluster.sums import Sums
 from rillet.learners.cluster.ward import squared_distances
-from rillet.learners.partition import embedded_labels
-from rillet.learners.schedule import NARROW_WIDTH
+from rillet.learners.common.partition import embedded_labels
+from rillet.learners.common.schedule import NARROW_WIDTH
 
 NEIGHBOUR = 7
 """The neighbour whose distance sets a point's bandwidth."""

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from rillet.learners.base import Json, Learner, Outputs, SpecType
-from rillet.learners.samples import table_events
+from rillet.learners.common.samples import table_events
 
 NOT_READY = -1
 

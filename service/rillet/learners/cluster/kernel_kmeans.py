@@ -8,7 +8,7 @@ import scipy.sparse
 
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.affinity import AffinityClusterer, AffinitySpec
-from rillet.learners.moves import improved
+from rillet.learners.common.local_moves import improved
 
 
 class KernelKMeans(AffinityClusterer[AffinitySpec]):

@@ -5,9 +5,8 @@ import numpy as np
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.micro import MicroClusterer
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import SURPRISE, TOLERANCE
 from rillet.learners.cluster.sums import Sums
-from rillet.learners.partition import Search
+from rillet.learners.common.partition import Search
 
 RESTARTS = 3
 BREATHS = 2
@@ -25,6 +24,9 @@ class KMeans(MicroClusterer[ClustererSpec]):
     spec_type = ClustererSpec
     examples = ({"k": 3}, {"k": 4, "scale": False, "half_life": 200})
 
+    merge = "rillet.learners.merging.vectors:merge_kmeans"
+    ordered_keys = ("half_life",)
+
     min_capacity = 256
     capacity_per_cluster = 12
     min_fading_gap = 16
@@ -33,7 +35,7 @@ class KMeans(MicroClusterer[ClustererSpec]):
         return FIXED_SEARCH_S + TERM_S * size * width * self.spec.k
 
     def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
-        has_changed = self.progress.levels[SURPRISE] > self.progress.levels[TOLERANCE]
+        has_changed = self.levels["surprise"].item() > self.levels["tolerance"].item()
         restarts = RESTARTS_AFTER_CHANGE if has_changed else RESTARTS
         restarts = min(restarts, MAX_RESTARTED_CENTRES // self.spec.k)
         search = Search(points, sums.weights, random)

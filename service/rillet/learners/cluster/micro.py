@@ -1,4 +1,7 @@
-"""Clusterers that keep a bounded set of micro-clusters, and now and then partition those."""
+"""Clusterers that keep a bounded set of micro-clusters, and now and then partition those.
+
+The two phases are CluStream's (Aggarwal and others, 2003).
+"""
 
 from abc import abstractmethod
 from typing import ClassVar, TypeVar
@@ -6,20 +9,31 @@ from typing import ClassVar, TypeVar
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.kernels import F64, I64
-from rillet.learners.base import Json, Outputs
+from rillet.kernels import F64, I64, Bools
+from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.cluster import stream
 from rillet.learners.cluster.base import NOT_READY, Clusterer
+from rillet.learners.cluster.outliers import outliers, without
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import DUE, EVENTS, SIZE, Answers, Places, Progress, absorb
+from rillet.learners.cluster.stream import Assignments, Positions, absorb
 from rillet.learners.cluster.sums import Sums, cost_within, group_means, pooled
 from rillet.learners.cluster.ward import ward_groups
-from rillet.learners.partition import lasting_numbers
-from rillet.learners.roots import narrowed
-from rillet.learners.scaling import MIN_VARIANCE, Moments, Scaling, fit_scaling
-from rillet.learners.schedule import solves_are_slow
-from rillet.learners.slots import MAX_SLOTS, Rows, Slots
-from rillet.learners.state import grown, roomy
+from rillet.learners.common.linalg import isometric_embedding
+from rillet.learners.common.partition import lasting_numbers
+from rillet.learners.common.scaling import MIN_VARIANCE, Moments, Scaling, fit_scaling
+from rillet.learners.common.schedule import solves_are_slow
+from rillet.learners.common.vectors import MAX_SLOTS, Rows, Vectorizer
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    FIXED,
+    PART,
+    At,
+    Count,
+    Records,
+    Stored,
+    require,
+    within,
+)
 
 MicroSpec = TypeVar("MicroSpec", bound=ClustererSpec)
 
@@ -43,6 +57,8 @@ SOLVES_PER_HALF_LIFE = 4
 MAX_SOLVE_GAP = 32_768
 FIXED_SOLVE_S, CELL_S = 0.001, 2e-8
 """Roughly what a solve takes besides its partition: in any case, and for each cell."""
+SEARCH_S = 2e-10
+"""For each value and micro-cluster."""
 
 
 class MicroClusterer(Clusterer[MicroSpec]):
@@ -54,10 +70,29 @@ class MicroClusterer(Clusterer[MicroSpec]):
     min_fading_gap: ClassVar[int]
     """However short the half-life, it alone sets off no more than one solve in so many events."""
 
+    stored = Stored(
+        {
+            "slots": PART,
+            "micro.{weights,labels}": FIXED,
+            "micro.{held,sums}": "= width",
+            "micro.squares": "width",
+            "solved_size": Count,
+            "scaling.{shifts,factors,absent_is_zero}": "scaled",
+            "unit": float,
+            "anchors.coordinates": "scaled =",
+            "anchors.sparse_squares": FIXED,
+            "prototypes.coordinates": "scaled prototypes",
+            "prototypes.sparse_squares": "prototypes",
+            "prototype_labels": "*",
+            "progress.counts": At("counts", Records("", stream.COUNTS_FIELDS)),
+            "progress.levels": At("levels", Records("", stream.LEVELS_FIELDS)),
+        }
+    )
+
     def __init__(self, spec: MicroSpec) -> None:
         super().__init__(spec)
         capacity = max(self.min_capacity, self.capacity_per_cluster * spec.k)
-        self.slots = Slots(min(MAX_SLOTS, MAX_CELLS // capacity))
+        self.slots = Vectorizer(min(MAX_SLOTS, MAX_CELLS // capacity))
         table, labels = np.zeros((capacity, 0)), np.zeros(capacity, np.int64)
         self.micro = Sums(np.zeros(capacity), table, table, labels, np.zeros(0))
         self.solved_size = 0
@@ -66,13 +101,35 @@ class MicroClusterer(Clusterer[MicroSpec]):
         self.unit = 1.0
         """Positions are in this unit, the stream's spread, so that single precision holds them."""
         nowhere = np.zeros((0, 0)), self.scaling.absent_is_zero
-        self.anchors = Places.of(*nowhere, capacity, np.float32)
-        self.prototypes = Places.of(*nowhere, 0, np.float64)
+        self.anchors = Positions.of(*nowhere, capacity, np.float32)
+        self.prototypes = Positions.of(*nowhere, 0, np.float64)
         """Followed by the mean of all events."""
         self.prototype_labels = np.zeros(0, np.int64)
-        self.progress = Progress(np.array([0, 0, 1]), np.zeros(stream.TOLERANCE + 1))
-        self.progress.levels[stream.BOOST] = 1
-        self.progress.levels[stream.GROWTH] = 2 ** (1 / (spec.half_life or np.inf))
+        self.counts, self.levels = np.zeros(1, stream.COUNTS), np.zeros(1, stream.LEVELS)
+        self.counts["due"] = self.levels["boost"] = 1
+        self.levels["growth"] = 2 ** (1 / (spec.half_life or np.inf))
+
+    def loaded(self) -> None:
+        capacity, prototypes = len(self.micro.weights), len(self.prototype_labels)
+        require(self.solved_size <= self.size < capacity, "micro-clusters")
+        require(0 <= self.events < self.counts["due"].item(), "counts of events")
+        require(
+            len(self.scaling.factors) <= self.slots.table.size <= len(self.micro.squares), "slots"
+        )
+        require(len(self.prototypes.sparse_squares) == prototypes + bool(prototypes), "prototypes")
+        require(
+            prototypes < capacity and within(self.prototype_labels, 0, self.spec.k), "prototypes"
+        )
+        require(within(self.micro.labels, NOT_READY, self.spec.k), "clusters")
+
+    @property
+    def size(self) -> int:
+        """Micro-clusters in use."""
+        return int(self.counts["used"].item())
+
+    @property
+    def events(self) -> int:
+        return int(self.counts["events"].item())
 
     @abstractmethod
     def _partition(self, points: F64, sums: Sums, random: np.random.Generator) -> I64:
@@ -92,19 +149,40 @@ class MicroClusterer(Clusterer[MicroSpec]):
     def _prototypes(self, sums: Sums) -> Sums:
         return sums
 
+    def _solve_s(self, rows: int, width: int) -> float:
+        size = min(self.size + rows, len(self.micro.weights))
+        return FIXED_SOLVE_S + CELL_S * size * width + self._partition_s(size, min(size, width))
+
     def is_slow(self, rows: int) -> bool:
         """Any event can bring a solve forward, so the next one counts as due."""
-        events, width = int(self.progress.counts[EVENTS]), self.slots.table.size
-        size = min(int(self.progress.counts[SIZE]) + rows, len(self.micro.weights))
-        solve_s = FIXED_SOLVE_S + CELL_S * size * width + self._partition_s(size, min(size, width))
+        events, solve_s = self.events, self._solve_s(rows, self.slots.table.size)
         return solves_are_slow(events + rows, events + 1, self._solve_growth(events), solve_s)
+
+    def cost(self, extent: Extent) -> Cost:
+        width = min(max(self.slots.table.size, extent.columns), self.slots.table.limit)
+        solves = (
+            extent.rows / self._longest_gap()
+            + np.log1p(extent.rows / (self.events + 1)) / USUAL_GROWTH
+        )
+        seconds = solves * self._solve_s(extent.rows, width) + SEARCH_S * extent.values * len(
+            self.micro.weights
+        )
+        return Cost(super().cost(extent).seconds + seconds)
+
+    def _longest_gap(self) -> float:
+        fading = max((self.spec.half_life or np.inf) / SOLVES_PER_HALF_LIFE, self.min_fading_gap)
+        return min(fading, MAX_SOLVE_GAP)
+
+    def start_branch(self) -> None:
+        for table in self.micro.weights, self.micro.held, self.micro.sums, self.micro.squares:
+            table[:] = 0
 
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
         rows = self.slots.learn(batch)
         self._make_room()
         return self._absorb(rows, batch.fields)
 
-    def merge(self, other: Sums, events: int, fields: list[str]) -> None:
+    def add_micro_clusters(self, other: Sums, events: int, fields: list[str]) -> None:
         """Takes in the micro-clusters of so many other events, given in this model's slots."""
         self._make_room()
         self.micro.labels[self.solved_size :] = NOT_READY
@@ -113,7 +191,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
         sums = self._compacted(Sums._make([*by_cluster, own.squares + other.squares]), fields)
         self._store(sums)
         self.solved_size = len(sums.weights)
-        self.progress.counts[EVENTS] += events
+        self.counts["events"] += events
         self._solve(fields, len(other.squares))
 
     def _make_room(self) -> None:
@@ -131,21 +209,21 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     def _absorb(self, rows: Rows, fields: list[str]) -> Outputs:
         size, capacity = len(rows.weights), len(self.micro.weights)
-        answers = Answers(np.full(size, NOT_READY), np.empty(size), np.full(size, np.nan))
+        answers = Assignments(np.full(size, NOT_READY), np.empty(size), np.full(size, np.nan))
         scratch = np.zeros(capacity, np.float32), np.empty(capacity)
         row = 0
         while row < size:
             model = self.micro, self.anchors, self.prototypes, self.prototype_labels
             frame = self.scaling, self.slots.by_slot.origins, self.unit, self.spec.scale
-            row = absorb(*model, *frame, self.progress, rows, row, answers, *scratch)
-            if self.progress.counts[EVENTS] == self.progress.counts[DUE]:
+            row = absorb(*model, *frame, self.counts, self.levels, rows, row, answers, *scratch)
+            if self.events == self.counts["due"].item():
                 self._solve(fields, int(rows.widths[row - 1]))
         return answers._asdict()
 
     def _in_use(self, width: int) -> Sums:
         """A copy of the micro-clusters, in which the latest event has its own weight."""
         weights, held, sums, labels, squares = self.micro
-        fade = 1 / self.progress.levels[stream.BOOST]
+        fade = 1 / self.levels["boost"].item()
         kept = weights > FADED * weights.sum()
         by_row = weights[kept], held[kept, :width], sums[kept, :width]
         for array in by_row:
@@ -161,11 +239,20 @@ class MicroClusterer(Clusterer[MicroSpec]):
     def _cost(self, sums: Sums) -> float:
         return cost_within(sums, self.slots.by_slot.origins, self.scaling)
 
-    def _compacted(self, sums: Sums, fields: list[str]) -> Sums:
-        """Fits the scaling to these micro-clusters, and thins them if they are crowded."""
-        capacity = len(self.micro.weights)
+    def _fit_scaling(self, sums: Sums, fields: list[str]) -> Bools:
+        """Returns which micro-clusters are outliers, and so had no say in it."""
         self._rescale(fields, sums.moments())
+        events = min(self.events, self.spec.half_life or np.inf)
+        apart = outliers(sums, self.slots.by_slot.origins, self.scaling, events)
+        if apart.any():
+            self._rescale(fields, without(sums, apart).moments())
+        return apart
+
+    def _compacted(self, sums: Sums, fields: list[str]) -> Sums:
+        """Thins the micro-clusters if they are crowded."""
+        capacity = len(self.micro.weights)
         if len(sums.weights) > CROWDED * capacity:
+            self._fit_scaling(sums, fields)
             count = int(THINNED * capacity)
             sums = pooled(sums, ward_groups(self._points(sums), sums.weights, count), count)
         return sums
@@ -178,34 +265,34 @@ class MicroClusterer(Clusterer[MicroSpec]):
     def _solve(self, fields: list[str], width: int) -> None:
         self.micro.labels[self.solved_size :] = NOT_READY
         sums, capacity = self._compacted(self._in_use(width), fields), len(self.micro.weights)
-        points, events = self._points(sums), int(self.progress.counts[EVENTS])
-        random = np.random.default_rng([self.spec.seed, events])
-        narrow_points = narrowed(points)
-        labels = self._partition(narrow_points, sums, random)
-        sums.labels[:] = lasting_numbers(labels, sums.labels, sums.weights, self.spec.k)[labels]
+        apart = self._fit_scaling(sums, fields)
+        kept, points = without(sums, apart), self._points(sums)
+        random = np.random.default_rng([self.spec.seed, self.events])
+        narrow_points = isometric_embedding(points[~apart])
+        labels = self._partition(narrow_points, kept, random)
+        kept.labels[:] = lasting_numbers(labels, kept.labels, kept.weights, self.spec.k)[labels]
+        sums.labels[apart], sums.labels[~apart] = NOT_READY, kept.labels
 
         self._store(sums)
-        prototypes, absent_is_zero = self._prototypes(sums), self.scaling.absent_is_zero
-        self.anchors = Places.of(points, absent_is_zero, capacity, np.float32)
+        self.solved_size = self.counts["used"] = len(sums.weights)
+        prototypes, absent_is_zero = self._prototypes(kept), self.scaling.absent_is_zero
+        self.anchors = Positions.of(points, absent_is_zero, capacity, np.float32)
         self.prototype_labels = prototypes.labels
         everything = pooled(prototypes, np.zeros_like(prototypes.labels), 1)
         positions = np.concatenate([self._points(prototypes), self._points(everything)])
-        self.prototypes = Places.of(positions, absent_is_zero, len(positions), np.float64)
-        self._plan(sums, self._ordinary_distance(narrow_points, prototypes))
+        self.prototypes = Positions.of(positions, absent_is_zero, len(positions), np.float64)
+        self._plan(kept, self._ordinary_distance(narrow_points, prototypes))
 
     def _plan(self, sums: Sums, ordinary_distance: float) -> None:
         """Sets what opens a micro-cluster, and what sets off the next solve."""
-        events, half_life = int(self.progress.counts[EVENTS]), self.spec.half_life or np.inf
-        fading_gap = max(half_life / SOLVES_PER_HALF_LIFE, self.min_fading_gap)
-        gap = int(min(self._solve_growth(events) * events, fading_gap, MAX_SOLVE_GAP))
-        self.solved_size = len(sums.weights)
-        self.progress.counts[[SIZE, DUE]] = self.solved_size, events + max(gap, 1)
-        levels = self.progress.levels
-        levels[[stream.BOOST, stream.DEBT, stream.SURPRISE]] = 1, 0, 0
-        levels[stream.PRICE] = OPENING_PRICE * self._cost(sums) / len(self.micro.weights)
-        levels[stream.ALLOWANCE] = ordinary_distance
-        tolerated = TOLERATED_SHARE + TOLERATED_EVENTS / min(events, half_life)
-        levels[stream.TOLERANCE] = tolerated * sums.weights.sum() * levels[stream.ALLOWANCE]
+        events, levels = self.events, self.levels[0]
+        gap = int(min(self._solve_growth(events) * events, self._longest_gap()))
+        self.counts["due"] = events + max(gap, 1)
+        levels["boost"], levels["debt"], levels["surprise"] = 1, 0, 0
+        levels["price"] = OPENING_PRICE * self._cost(sums) / len(self.micro.weights)
+        levels["allowance"] = ordinary_distance
+        tolerated = TOLERATED_SHARE + TOLERATED_EVENTS / min(events, self.spec.half_life or np.inf)
+        levels["tolerance"] = tolerated * sums.weights.sum() * ordinary_distance
 
     def _rescale(self, fields: list[str], moments: Moments) -> None:
         scaling = fit_scaling(self.slots, fields, moments, self.spec.scale)
@@ -223,8 +310,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
         width = len(self.scaling.factors)
         sums = self._in_use(width)
         if not len(sums.weights):
-            return {"clusters": [], "cost": 0.0, "slots_full": False}
-        clusters = self._clusters(sums)
+            return {"clusters": [], "cost": 0.0, "outliers": 0.0, "slots_full": False}
+        apart = sums.labels == NOT_READY
+        clusters = self._clusters(without(sums, apart))
         slots, names = self.slots.number_fields(fields, width)
         centres = group_means(clusters, self.slots.by_slot.origins, self.scaling)[:, slots].tolist()
         described = zip(clusters.labels.tolist(), clusters.weights.tolist(), centres, strict=True)
@@ -234,5 +322,6 @@ class MicroClusterer(Clusterer[MicroSpec]):
                 for label, size, centre in described
             ],
             "cost": self._cost(clusters) * self.unit**2,
+            "outliers": float(sums.weights[apart].sum()),
             "slots_full": self.slots.is_full,
         }

@@ -8,37 +8,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, I64, Array, Bools, tight_kernel
+from rillet.kernels import F32, F64, I64, Array, Bools, inner_kernel, kernel
 from rillet.learners.cluster.sums import Sums
-from rillet.learners.scaling import Scaling, scaled
-from rillet.learners.slots import Rows
+from rillet.learners.common.scaling import Scaling, scaled
+from rillet.learners.common.vectors import Rows
+from rillet.state.records import RecordArray, uniform_record
 
 MAX_COORDINATE = 1e15
 """Keeps squared distances within single precision."""
 ROUNDING = 1e-6
 """Squared distances below this share of the sparse slots' squares are rounding errors."""
 
-# Positions in Progress.
-SIZE, EVENTS, DUE = range(3)
-BOOST, GROWTH, DEBT, PRICE, SURPRISE, ALLOWANCE, TOLERANCE = range(7)
+OUTLIER_SURPRISE = 3.0
+"""The most that an outlier's distance counts for, as a multiple of the allowance."""
+
+COUNTS_FIELDS = "used events due"
+COUNTS = uniform_record(np.int64, COUNTS_FIELDS)
+"""Micro-clusters in use, events learned, and the count of events at the next solve."""
+LEVELS_FIELDS = "boost growth debt price surprise allowance tolerance"
+LEVELS = uniform_record(np.float64, LEVELS_FIELDS)
+"""`boost` multiplies an event's weight and rises by `growth`, which is how older events fade.
+`debt` adds up squared distances from micro-clusters; at `price` another opens. `surprise` adds up
+those from clusters, beyond `allowance`; at `tolerance` a solve is due."""
 
 
-class Progress(NamedTuple):
-    counts: I64
-    """SIZE: micro-clusters in use. EVENTS: learned so far. DUE: the count at the next solve."""
-    levels: F64
-    """BOOST multiplies an event's weight and rises by GROWTH, which is how older events fade.
-    SURPRISE adds up the squared distances beyond ALLOWANCE; at TOLERANCE a solve is due."""
-
-
-class Answers(NamedTuple):
+class Assignments(NamedTuple):
     cluster: I64
     distance: F64
     baseline_distance: F64
     """To the mean of all events. NaN marks an event that the scaling does not fit yet."""
 
 
-class Places(NamedTuple):
+class Positions(NamedTuple):
     """Scaled positions that stand still between solves."""
 
     coordinates: Array
@@ -47,21 +48,21 @@ class Places(NamedTuple):
     """Each position's squared distance from an event that holds nothing."""
 
     @staticmethod
-    def of(points: F64, absent_is_zero: Bools, room: int, dtype: type) -> "Places":
-        places = Places(np.zeros((points.shape[1], room), dtype), np.zeros(room, dtype))
+    def of(points: F64, absent_is_zero: Bools, room: int, dtype: type) -> "Positions":
+        places = Positions(np.zeros((points.shape[1], room), dtype), np.zeros(room, dtype))
         places.coordinates[:, : len(points)] = points.T
         places.sparse_squares[: len(points)] = np.square(points) @ absent_is_zero
         return places
 
 
-@tight_kernel
+@kernel
 def _coordinate(scaling: Scaling, slot: int, value: float) -> float:
     return min(max(scaled(scaling, slot, value), -MAX_COORDINATE), MAX_COORDINATE)
 
 
-@tight_kernel
+@kernel
 def _measure(
-    places: Places, count: int, scaling: Scaling, rows: Rows, row: int, distances: Array
+    places: Positions, count: int, scaling: Scaling, rows: Rows, row: int, distances: Array
 ) -> None:
     """Squared distances to the first positions. Unknown numbers do not count."""
     for place in range(count):
@@ -81,7 +82,7 @@ def _measure(
                 distances[place] += gap * gap
 
 
-@tight_kernel
+@kernel
 def _nearest(distances: Array, count: int) -> tuple[int, float]:
     nearest, lowest = 0, distances[0]
     for place in range(1, count):
@@ -90,8 +91,8 @@ def _nearest(distances: Array, count: int) -> tuple[int, float]:
     return nearest, max(np.float64(lowest), 0.0)
 
 
-@tight_kernel
-def _open(anchors: Places, micro: int, scaling: Scaling, rows: Rows, row: int) -> None:
+@kernel
+def _open(anchors: Positions, micro: int, scaling: Scaling, rows: Rows, row: int) -> None:
     for at in range(rows.starts[row], rows.starts[row + 1]):
         slot = rows.slots[at]
         if slot < len(scaling.factors):
@@ -100,62 +101,86 @@ def _open(anchors: Places, micro: int, scaling: Scaling, rows: Rows, row: int) -
             anchors.sparse_squares[micro] += value * value * scaling.absent_is_zero[slot]
 
 
-@tight_kernel
+@inner_kernel
+def _micro_cluster(
+    anchors: Positions,
+    scaling: Scaling,
+    rows: Rows,
+    row: int,
+    weight: float,
+    counts: RecordArray,
+    levels: RecordArray,
+    scratch: F32,
+) -> tuple[int, bool]:
+    """The nearest, or a new one at `counts.used`; and whether the event is apart from all."""
+    _measure(anchors, counts.used, scaling, rows, row, scratch)
+    micro, gap = _nearest(scratch, counts.used)
+    is_apart = gap > ROUNDING * anchors.sparse_squares[micro]
+    levels.debt += weight * gap
+    if counts.used == 0 or (is_apart and levels.debt > levels.price):
+        micro, levels.debt = counts.used, 0
+        _open(anchors, micro, scaling, rows, row)
+    return micro, is_apart
+
+
+@inner_kernel(inline="llvm")
+def _add(sums: Sums, micro: int, origins: F64, rows: Rows, row: int, weight: float) -> None:
+    sums.weights[micro] += weight
+    for at in range(rows.starts[row], rows.starts[row + 1]):
+        slot = rows.slots[at]
+        offset = rows.values[at] - origins[slot]
+        sums.held[micro, slot] += weight
+        sums.sums[micro, slot] += weight * offset
+        sums.squares[slot] += weight * offset * offset
+
+
+@kernel
 def absorb(
     sums: Sums,
-    anchors: Places,
-    prototypes: Places,
+    anchors: Positions,
+    prototypes: Positions,
     prototype_labels: I64,
     scaling: Scaling,
     origins: F64,
     unit: float,
     is_scaled: bool,
-    progress: Progress,
+    all_counts: RecordArray,
+    all_levels: RecordArray,
     rows: Rows,
     first: int,
-    answers: Answers,
+    answers: Assignments,
     anchor_scratch: F32,
-    prototype_scratch: F64,
+    scratch: F64,
 ) -> int:
-    """Answers rows and learns those with weight, until a solve is due. Returns the next row."""
-    counts, levels = progress
-    clusters, distances, baseline_distances = answers
-    for row in range(first, len(clusters)):
+    """Assigns rows and learns those with weight, until a solve is due. Returns the next row."""
+    counts, levels, count = all_counts[0], all_levels[0], len(prototype_labels)
+    for row in range(first, len(answers.cluster)):
         distance = 0.0
-        if len(prototype_labels):
-            count = len(prototype_labels)
-            _measure(prototypes, count + 1, scaling, rows, row, prototype_scratch)
-            nearest, distance = _nearest(prototype_scratch, count)
-            from_mean = max(prototype_scratch[count], 0.0)
+        if count:
+            _measure(prototypes, count + 1, scaling, rows, row, scratch)
+            nearest, distance = _nearest(scratch, count)
+            answers.cluster[row], from_mean = prototype_labels[nearest], max(scratch[count], 0.0)
             # An event that outweighs all before it is measured in a scale that it will overturn.
-            if not is_scaled or from_mean <= counts[EVENTS]:
-                baseline_distances[row] = unit * np.sqrt(from_mean)
-            clusters[row] = prototype_labels[nearest]
-        distances[row] = unit * np.sqrt(distance)
+            if not is_scaled or from_mean <= counts.events:
+                answers.baseline_distance[row] = unit * np.sqrt(from_mean)
+        answers.distance[row] = unit * np.sqrt(distance)
         if rows.weights[row] == 0:
             continue
-        levels[BOOST] *= levels[GROWTH]
-        weight = rows.weights[row] * levels[BOOST]
-        _measure(anchors, counts[SIZE], scaling, rows, row, anchor_scratch)
-        micro, gap = _nearest(anchor_scratch, counts[SIZE])
-        is_apart = gap > ROUNDING * anchors.sparse_squares[micro]
-        levels[DEBT] += weight * gap
-        if counts[SIZE] == 0 or (is_apart and levels[DEBT] > levels[PRICE]):
-            micro, levels[DEBT] = counts[SIZE], 0
-            counts[SIZE] += 1
-            sums.labels[micro] = clusters[row]
-            _open(anchors, micro, scaling, rows, row)
-        sums.weights[micro] += weight
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            slot = rows.slots[at]
-            offset = rows.values[at] - origins[slot]
-            sums.held[micro, slot] += weight
-            sums.sums[micro, slot] += weight * offset
-            sums.squares[slot] += weight * offset * offset
-        counts[EVENTS] += 1
-        levels[SURPRISE] = max(levels[SURPRISE] + weight * (distance - levels[ALLOWANCE]), 0.0)
-        if counts[SIZE] == len(sums.weights) or (is_apart and levels[SURPRISE] > levels[TOLERANCE]):
-            counts[DUE] = counts[EVENTS]
-        if counts[EVENTS] == counts[DUE]:
+        levels.boost *= levels.growth
+        weight = rows.weights[row] * levels.boost
+        micro, is_apart = _micro_cluster(
+            anchors, scaling, rows, row, weight, counts, levels, anchor_scratch
+        )
+        if micro == counts.used:
+            sums.labels[micro] = answers.cluster[row]
+            counts.used += 1
+        elif sums.labels[micro] < 0:
+            distance = min(distance, OUTLIER_SURPRISE * levels.allowance)
+        _add(sums, micro, origins, rows, row, weight)
+        counts.events += 1
+        levels.surprise = max(levels.surprise + weight * (distance - levels.allowance), 0.0)
+        if counts.used == len(sums.weights) or (is_apart and levels.surprise > levels.tolerance):
+            counts.due = counts.events
+        if counts.events == counts.due:
             return row + 1
-    return len(clusters)
+    return len(answers.cluster)

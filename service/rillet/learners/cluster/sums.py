@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I64, Bools, tight_kernel
-from rillet.learners.scaling import ROUNDING, Moments, Scaling, excess
+from rillet.kernels import F64, I64, Bools, kernel
+from rillet.learners.common.scaling import ROUNDING, Moments, Scaling, excess
 
 
 class Sums(NamedTuple):
@@ -23,7 +23,7 @@ class Sums(NamedTuple):
         return Moments(self.weights.sum(), held, sums, self.squares)
 
 
-@tight_kernel
+@kernel
 def _add_rows(table: F64, groups: I64, totals: F64) -> None:
     for row in range(len(groups)):
         values, total = table[row], totals[groups[row]]
@@ -43,7 +43,7 @@ def pooled(sums: Sums, groups: I64, count: int) -> Sums:
     return Sums(weights, held, totals, sums.labels[heaviest], sums.squares)
 
 
-@tight_kernel
+@kernel
 def _fill_means(sums: Sums, origins: F64, shifts: F64, absent_is_zero: Bools, means: F64) -> None:
     for row in range(len(means)):
         weight, held, totals, mean = sums.weights[row], sums.held[row], sums.sums[row], means[row]
@@ -61,7 +61,7 @@ def group_means(sums: Sums, origins: F64, scaling: Scaling) -> F64:
     return means
 
 
-@tight_kernel
+@kernel
 def _add_spreads(sums: Sums, origins: F64, between: F64, from_absent: F64) -> None:
     """By slot: the squares that the groups' means explain, and those that absent values add."""
     for row in range(len(sums.weights)):

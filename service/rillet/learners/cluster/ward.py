@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rillet.kernels import F64, I64, tight_kernel
+from rillet.kernels import F64, I64, kernel
 
 
 def squared_distances(points: F64) -> F64:
@@ -14,7 +14,7 @@ def squared_distances(points: F64) -> F64:
     return np.maximum(products, 0, out=products)
 
 
-@tight_kernel
+@kernel
 def _find_partner(distances: F64, weights: F64, point: int, partners: I64, costs: F64) -> None:
     partner, lowest = point, np.inf
     for other in range(len(weights)):
@@ -24,7 +24,7 @@ def _find_partner(distances: F64, weights: F64, point: int, partners: I64, costs
     partners[point], costs[point] = partner, lowest * weights[point]
 
 
-@tight_kernel
+@kernel
 def _merge(
     distances: F64, weights: F64, merges: int, owners: I64, partners: I64, costs: F64
 ) -> None:

@@ -10,14 +10,20 @@ from rillet.events.batch import Batch
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I64, Bools
 from rillet.learners.base import Json, Learner, Outputs, SpecType, stack_outputs
-from rillet.learners.samples import table_events
-from rillet.learners.slots import Rows, Slots
+from rillet.learners.common.samples import table_events
+from rillet.learners.common.vectors import Rows, Vectorizer
+from rillet.state.stateful import (
+    PART,
+    Count,
+    Stored,
+    require,
+)
 
 MAX_COMPONENTS = 256
 _ELEMENT = re.compile(r"(.+)\[(0|[1-9]\d{0,4})\]")
 
 
-class Answers(NamedTuple):
+class Projections(NamedTuple):
     components: F64
     error: F64
     """The distance from the event to its reconstruction."""
@@ -26,27 +32,35 @@ class Answers(NamedTuple):
     ready: Bools
 
     @staticmethod
-    def blank(size: int, count: int) -> "Answers":
+    def blank(size: int, count: int) -> "Projections":
         errors = np.zeros(size), np.zeros(size)
-        return Answers(np.zeros((size, count)), *errors, np.zeros(size, np.bool_))
+        return Projections(np.zeros((size, count)), *errors, np.zeros(size, np.bool_))
 
 
 class Decomposition(Learner[SpecType]):
-    """Besides Answers, outputs have each row's `count` of components, which can change."""
+    """Besides Projections, outputs have each row's `count` of components, which can change."""
 
     algorithm = "auto"
     sample_rows = 40
 
+    stored = Stored({"slots": PART, "{events,due}": Count, "weight": float})
+
     def __init__(self, spec: SpecType) -> None:
         super().__init__(spec)
-        self.slots = Slots()
+        self.slots = Vectorizer()
+        self.events, self.weight = 0, 0.0
+        self.due = 1
+        """The count of events at which the basis next changes."""
+
+    def loaded(self) -> None:
+        require(self.events < self.due, "counts of events")
 
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:
         return table_events(count, seed)
 
     @abstractmethod
-    def _answer(self, rows: Rows, first: int, stop: int) -> Answers:
+    def _answer(self, rows: Rows, first: int, stop: int) -> Projections:
         """By the basis as it stands."""
 
     @abstractmethod
@@ -59,7 +73,7 @@ class Decomposition(Learner[SpecType]):
 
     @abstractmethod
     def _absorb(
-        self, rows: Rows, first: int, stop: int, answers: Answers, fields: list[str]
+        self, rows: Rows, first: int, stop: int, answers: Projections, fields: list[str]
     ) -> None:
         """Learns these rows, and then changes the basis if that is due."""
 
@@ -75,13 +89,16 @@ class Decomposition(Learner[SpecType]):
         return stack_outputs(parts) if parts else self.predict(batch, detail)
 
     def answer_size(self, batch: Batch, detail: bool) -> int:
-        width = self.slots.table.size
+        width = max(self.slots.table.size, len(batch.fields))
         return min(width, MAX_COMPONENTS) + detail * width
+
+    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
+        return super().answer_bytes(batch, detail, 0) + detail * self.slots.table.size * name_bytes
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         return self._outputs(self._answer(self.slots.translate(batch), 0, batch.size), detail)
 
-    def _outputs(self, answers: Answers, detail: bool) -> Outputs:
+    def _outputs(self, answers: Projections, detail: bool) -> Outputs:
         size, count = answers.components.shape
         outputs = answers._asdict() | {"count": np.full(size, count)}
         if detail:

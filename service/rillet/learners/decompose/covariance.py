@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, Bools, tight_kernel
-from rillet.learners.scaling import Moments, ratio
-from rillet.learners.slots import Rows
-from rillet.learners.state import Stateful, grown, roomy
+from rillet.kernels import F64, Bools, kernel
+from rillet.learners.common.scaling import Moments, ratio
+from rillet.learners.common.vectors import Rows
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    Stateful,
+    Stored,
+)
 
 
 class PairSums(NamedTuple):
@@ -25,7 +29,7 @@ class PairSums(NamedTuple):
     whole_weights: F64
 
 
-@tight_kernel
+@kernel
 def _add(sums: PairSums, origins: F64, rows: Rows, first: int, stop: int, offsets: F64) -> None:
     for row in range(first, stop):
         weight, start, end = rows.weights[row], rows.starts[row], rows.starts[row + 1]
@@ -55,6 +59,13 @@ def _add(sums: PairSums, origins: F64, rows: Rows, first: int, stop: int, offset
 
 
 class Covariance(Stateful):
+    stored = Stored(
+        {
+            "sums.{products,values,weights,whole_values}": "width width",
+            "sums.whole_weights": "width",
+        }
+    )
+
     def __init__(self) -> None:
         table = np.zeros((0, 0))
         self.sums = PairSums(table, table, table, table, np.zeros(0))
@@ -71,7 +82,10 @@ class Covariance(Stateful):
     def by_pair(self, width: int) -> tuple[F64, F64, F64]:
         """The products, values and weights of all events, for every pair of slots."""
         sums, slots = self._widened(width), np.arange(width)
-        products, values, weights, whole_values = (a[:width, :width] for a in sums[:4])
+        products, values, weights, whole_values = (
+            table[:width, :width]
+            for table in (sums.products, sums.values, sums.weights, sums.whole_values)
+        )
         whole_weights = _from_here_on(sums.whole_weights[:width])
         return (
             products + np.tril(products, -1).T,

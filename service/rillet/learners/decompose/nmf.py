@@ -11,22 +11,28 @@ import numpy as np
 from pydantic import Field
 
 from rillet.events.schema import Schema
-from rillet.kernels import F64, summing_kernel, tight_kernel
-from rillet.learners.base import Json, Outputs
+from rillet.kernels import F64, kernel
+from rillet.learners.base import Cost, Extent, Json, Outputs
+from rillet.learners.common.scaling import ratio
+from rillet.learners.common.schedule import solves_are_slow
+from rillet.learners.common.vectors import Rows, stop_after
 from rillet.learners.decompose.base import (
     MAX_COMPONENTS,
-    Answers,
     Decomposition,
+    Projections,
     combined,
     keyed,
 )
-from rillet.learners.scaling import ratio
-from rillet.learners.schedule import solves_are_slow
-from rillet.learners.slots import Rows, stop_after
 from rillet.learners.spec import Purpose, Spec
-from rillet.learners.state import grown, roomy
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    FIXED,
+    Count,
+    Stored,
+    require,
+)
 
-MAX_CODING_SWEEPS = 100
+MAX_CODING_SWEEPS, USUAL_SWEEPS = 100, 5
 CODING_TOLERANCE = 1e-9
 """Coding stops at a sweep that explains under this share of the event's squared length."""
 FITTING_SWEEPS = 8
@@ -70,9 +76,9 @@ class Sums(NamedTuple):
     events: F64
 
 
-@tight_kernel
+@kernel
 def _code(
-    parts: Parts, sparsity: float, rows: Rows, first: int, answers: Answers, pull: F64
+    parts: Parts, sparsity: float, rows: Rows, first: int, answers: Projections, pull: F64
 ) -> None:
     """`pull` holds each part's product with what the code does not yet explain."""
     basis, overlaps, means = parts
@@ -107,7 +113,7 @@ def _code(
         answers.baseline_error[answer] = np.sqrt(max(from_mean, 0.0))
 
 
-@tight_kernel
+@kernel
 def _add(sums: Sums, weight: float, rows: Rows, first: int, codes: F64) -> tuple[float, int]:
     """Returns the total weight and the events added."""
     events = 0
@@ -130,7 +136,7 @@ def _add(sums: Sums, weight: float, rows: Rows, first: int, codes: F64) -> tuple
     return weight, events
 
 
-@summing_kernel
+@kernel(reorders_sums=True)
 def _fit(loadings: F64, code_products: F64, event_products: F64, pulls: F64) -> None:
     """Coordinate descent on each slot's loadings. Tables have a row for each part."""
     parts, width = loadings.shape
@@ -157,20 +163,43 @@ class Nmf(Decomposition[NmfSpec]):
     spec_type = NmfSpec
     examples = ({"k": 3}, {"k": 5, "sparsity": 0.1})
 
+    stored = Stored(
+        {
+            "fitted_at": Count,
+            "parts.{basis,means}": "*",
+            "parts.overlaps": FIXED,
+            "sums.code_products": FIXED,
+            "sums.{event_products,events}": "room",
+        }
+    )
+
     def __init__(self, spec: NmfSpec) -> None:
         super().__init__(spec)
         k = spec.k
-        self.events, self.due, self.fitted_at, self.weight = 0, 1, 0, 0.0
+        self.fitted_at = 0
         self.parts = Parts(np.zeros((0, k)), np.zeros((k, k)), np.zeros(1))
         self.sums = Sums(np.zeros((k, k)), np.zeros((0, k)), np.zeros(0))
+
+    def loaded(self) -> None:
+        super().loaded()
+        require(
+            len(self.parts.means) - 1 == len(self.parts.basis) <= self.slots.table.size, "parts"
+        )
+
+    def cost(self, extent: Extent) -> Cost:
+        k, width = self.spec.k, max(self.slots.table.size, extent.columns)
+        products = extent.rows * k * k * USUAL_SWEEPS + extent.values * k
+        fitting_s = extent.rows / MAX_GAP * width * k * (LOADING_S + PRODUCT_S * k)
+        seconds = super().cost(extent).seconds + products * PRODUCT_S + fitting_s
+        return Cost(seconds, 16 * k * (width - self.slots.table.size))
 
     def is_slow(self, rows: int) -> bool:
         k = self.spec.k
         fit_s = FIXED_FIT_S + self.slots.table.size * k * (LOADING_S + PRODUCT_S * k)
         return solves_are_slow(self.events + rows, self.due, GROWTH, fit_s)
 
-    def _answer(self, rows: Rows, first: int, stop: int) -> Answers:
-        answers = Answers.blank(stop - first, self.spec.k)
+    def _answer(self, rows: Rows, first: int, stop: int) -> Projections:
+        answers = Projections.blank(stop - first, self.spec.k)
         if len(self.parts.basis):
             _code(
                 self.parts, float(self.spec.sparsity), rows, first, answers, np.empty(self.spec.k)
@@ -184,7 +213,7 @@ class Nmf(Decomposition[NmfSpec]):
         return stop_after(rows.weights, first, self.due - self.events)
 
     def _absorb(
-        self, rows: Rows, first: int, stop: int, answers: Answers, fields: list[str]
+        self, rows: Rows, first: int, stop: int, answers: Projections, fields: list[str]
     ) -> None:
         width = int(rows.widths[stop - 1])
         if width > len(self.sums.events):

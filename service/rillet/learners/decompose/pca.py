@@ -1,4 +1,7 @@
-"""Principal components: exact from a running covariance, or from a sketch for wide data."""
+"""Principal component analysis (Hotelling, 1933): the leading eigenvectors of the covariance.
+
+They are exact, from running sums of products, or for wide data come from a sketch.
+"""
 
 from typing import Self
 
@@ -6,22 +9,27 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from rillet.events.batch import Batch
-from rillet.kernels import F64, tight_kernel
-from rillet.learners.base import Json
+from rillet.kernels import F64, kernel
+from rillet.learners.base import Cost, Extent, Json
+from rillet.learners.common.scaling import Moments, Scaling, fit_scaling, ratio, scaled
+from rillet.learners.common.schedule import NARROW_WIDTH, solves_are_slow
+from rillet.learners.common.vectors import Rows, stop_after
 from rillet.learners.decompose.base import (
     MAX_COMPONENTS,
-    Answers,
     Decomposition,
+    Projections,
     combined,
     keyed,
 )
 from rillet.learners.decompose.covariance import Covariance
 from rillet.learners.decompose.sketch import Sketch
-from rillet.learners.scaling import Moments, Scaling, fit_scaling, ratio, scaled
-from rillet.learners.schedule import NARROW_WIDTH, solves_are_slow
-from rillet.learners.slots import Rows, stop_after
 from rillet.learners.spec import Spec
-from rillet.learners.state import grown, roomy
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    PART,
+    Stored,
+    require,
+)
 
 DEFAULT_VARIANCE = 0.99
 MAX_EXACT_WIDTH = 512
@@ -36,6 +44,7 @@ SPARSE_GROWTH = 1 / 4
 those, or until the stream has grown by this share."""
 MAX_GAP_PER_SLOT = 32
 MAX_GAP = 16_384
+PRODUCT_S = 1e-9
 FIXED_SOLVE_S, CELL_S = 0.0004, 1e-7
 """Roughly what a solve takes: in any case, and for each slot times each direction kept."""
 
@@ -61,9 +70,15 @@ class PcaSpec(Spec):
         return self
 
 
-@tight_kernel
+@kernel
 def _project(
-    scaling: Scaling, means: F64, basis: F64, empty: F64, rows: Rows, first: int, answers: Answers
+    scaling: Scaling,
+    means: F64,
+    basis: F64,
+    empty: F64,
+    rows: Rows,
+    first: int,
+    answers: Projections,
 ) -> None:
     """`empty` is the projection of an event that holds nothing, and then its squared length."""
     count = basis.shape[1]
@@ -84,7 +99,7 @@ def _project(
         answers.error[answer], answers.ready[answer] = np.sqrt(max(squares, 0.0)), True
 
 
-@tight_kernel
+@kernel
 def _count(
     weight: float, sums: F64, origins: F64, rows: Rows, first: int, stop: int
 ) -> tuple[float, int]:
@@ -106,10 +121,24 @@ class Pca(Decomposition[PcaSpec]):
     kind = "pca"
     spec_type = PcaSpec
     examples = ({}, {"k": 2, "scale": False})
+    merge = "rillet.learners.merging.vectors:merge_pca"
+
+    stored = Stored(
+        {
+            "{covariance,sketch}": PART,
+            "power_sums": "*",
+            "is_wide": bool,
+            "scaling.{shifts,factors,absent_is_zero}": "solved",
+            "means": "solved",
+            "basis": "solved components",
+            "variances": "components",
+            "empty_projection": "*",
+            "total_variance": float,
+        }
+    )
 
     def __init__(self, spec: PcaSpec) -> None:
         super().__init__(spec)
-        self.events, self.due, self.weight = 0, 1, 0.0
         self.power_sums = np.zeros((0, 3))
         self.covariance = Covariance()
         self.sketch = Sketch()
@@ -123,6 +152,19 @@ class Pca(Decomposition[PcaSpec]):
         self.variances = np.zeros(0)
         self.total_variance = 0.0
 
+    def loaded(self) -> None:
+        super().loaded()
+        is_projected = len(self.empty_projection) == len(self.variances) + 1
+        require(is_projected and len(self.means) <= self.slots.table.size, "components")
+
+    def cost(self, extent: Extent) -> Cost:
+        width = max(self.slots.table.size, extent.columns)
+        directions = min(width, MAX_EXACT_WIDTH)
+        solves = extent.rows / min(MAX_GAP_PER_SLOT * max(width, 1), MAX_GAP)
+        solving_s = solves * (FIXED_SOLVE_S + CELL_S * width * directions)
+        seconds = super().cost(extent).seconds + extent.values * directions * PRODUCT_S
+        return Cost(seconds + solving_s, 44 * directions * (width - self.slots.table.size))
+
     def is_slow(self, rows: int) -> bool:
         width = self.slots.table.size
         directions = self.sketch.probes.shape[1] if self.is_wide else width
@@ -134,8 +176,8 @@ class Pca(Decomposition[PcaSpec]):
     def warm(self, batch: Batch) -> None:
         Sketch().add(self.slots.translate(batch), 0, batch.size, self.slots.by_slot.origins, False)
 
-    def _answer(self, rows: Rows, first: int, stop: int) -> Answers:
-        answers = Answers.blank(stop - first, self.basis.shape[1])
+    def _answer(self, rows: Rows, first: int, stop: int) -> Projections:
+        answers = Projections.blank(stop - first, self.basis.shape[1])
         if self.basis.size:
             model = self.scaling, self.means, self.basis, self.empty_projection
             _project(*model, rows, first, answers)
@@ -156,7 +198,7 @@ class Pca(Decomposition[PcaSpec]):
         return max(int(np.searchsorted(rows.widths, MAX_EXACT_WIDTH, "right")), first + 1)
 
     def _absorb(
-        self, rows: Rows, first: int, stop: int, answers: Answers, fields: list[str]
+        self, rows: Rows, first: int, stop: int, answers: Projections, fields: list[str]
     ) -> None:
         width, origins = int(rows.widths[stop - 1]), self.slots.by_slot.origins
         if width > MAX_EXACT_WIDTH and not self.is_wide:

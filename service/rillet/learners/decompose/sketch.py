@@ -7,17 +7,22 @@ Yurtsever, Udell and Cevher, 2017), which is one step of subspace iteration.
 
 import numpy as np
 
-from rillet.kernels import F64, tight_kernel
-from rillet.learners.scaling import Scaling, ratio
-from rillet.learners.slots import Rows
-from rillet.learners.state import Stateful, grown, roomy
+from rillet.kernels import F64, kernel
+from rillet.learners.common.scaling import Scaling, ratio
+from rillet.learners.common.vectors import Rows
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    Stateful,
+    Stored,
+    require,
+)
 
 RANDOM_PROBES = 16
 NEGLIGIBLE = 1e-10
 """Directions with under this share of the largest variance are rounding errors."""
 
 
-@tight_kernel
+@kernel
 def _add(
     probes: F64,
     shifts: F64,
@@ -55,6 +60,17 @@ def _leading(matrix: F64) -> tuple[F64, F64]:
 class Sketch(Stateful):
     """Everything is in the user's units, so that the scaling can change at each solve."""
 
+    stored = Stored(
+        {
+            "root": "solved *",
+            "root_means": "solved",
+            "root_weight": float,
+            "shifts": "*",
+            "{probes,products}": "room probes",
+            "totals": "room",
+        }
+    )
+
     def __init__(self) -> None:
         self.root = np.zeros((0, 0))
         """Times its transpose, the scatter of the events up to the last solve."""
@@ -66,6 +82,9 @@ class Sketch(Stateful):
         self.products = np.zeros((0, 0))
         self.totals = np.zeros(0)
         """Like `products`, over the events since the last solve."""
+
+    def loaded(self) -> None:
+        require(len(self.shifts) <= len(self.totals), "sketches")
 
     def add(self, rows: Rows, first: int, stop: int, origins: F64, is_sparse: bool) -> None:
         known, width = len(self.shifts), int(rows.widths[stop - 1])

@@ -6,10 +6,18 @@ import numpy as np
 import scipy.sparse
 
 from rillet.events.texts import Texts, mix
-from rillet.kernels import F64, I32, I64, U64, Bools, tight_kernel
-from rillet.learners.blobs import Blobs
-from rillet.learners.ids import NONE, IdTable, Index, claim
-from rillet.learners.state import Stateful, grown
+from rillet.kernels import F64, I32, I64, U64, Bools, kernel
+from rillet.learners.common.blobs import Blobs
+from rillet.learners.common.ids import NONE, IdTable, Index, claim
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    PART,
+    Count,
+    Stateful,
+    Stored,
+    require,
+    within,
+)
 
 GONE = np.iinfo(np.int64).max
 """When a dropped node was born, which makes all its edges stale."""
@@ -40,7 +48,7 @@ class Arrivals(NamedTuple):
     """Filled in: each end's community before the event, or NONE for a new node."""
 
 
-@tight_kernel
+@kernel
 def _enter(index: Index, nodes: Nodes, key: np.uint64, now: int) -> int:
     node, is_new = claim(index, key)
     if is_new:
@@ -49,7 +57,7 @@ def _enter(index: Index, nodes: Nodes, key: np.uint64, now: int) -> int:
     return node
 
 
-@tight_kernel
+@kernel
 def _vote(nodes: Nodes, node: int, label: int, weight: float) -> None:
     """Between solves a node follows the majority of its edges (Boyer and Moore's count)."""
     if label == NONE:
@@ -60,7 +68,7 @@ def _vote(nodes: Nodes, node: int, label: int, weight: float) -> None:
         nodes.leads[node] *= -1
 
 
-@tight_kernel
+@kernel
 def _add(
     node_index: Index,
     nodes: Nodes,
@@ -94,6 +102,15 @@ def _add(
 class Adjacency(Stateful):
     """Edges between the same two nodes add up. At a cap, the longest idle node or edge goes."""
 
+    stored = Stored(
+        {
+            "events": Count,
+            "{node_ids,edge_ids,names}": PART,
+            "nodes.{born,labels,leads,is_solved}": "nodes",
+            "edges.{born,ends,weights}": "edges",
+        }
+    )
+
     def __init__(self, max_nodes: int, max_edges: int) -> None:
         self.events = 0
         self.node_ids, self.edge_ids = IdTable(max_nodes), IdTable(max_edges)
@@ -101,6 +118,11 @@ class Adjacency(Stateful):
         times, reals = np.zeros(0, np.int64), np.zeros(0)
         self.nodes = Nodes(times, np.zeros(0, np.int32), reals, np.zeros(0, np.bool_))
         self.edges = Edges(times, np.zeros((0, 2), np.int32), reals)
+
+    def loaded(self) -> None:
+        nodes, edges = len(self.nodes.born), len(self.edges.born)
+        is_sized = (nodes, edges) == (self.node_ids.capacity, self.edge_ids.capacity)
+        require(is_sized and within(self.edges.ends, 0, nodes), "nodes and edges")
 
     def add(self, sources: Texts, targets: Texts, weights: F64, fallback: int) -> I64:
         """Returns each end's community before its event. Two new nodes join `fallback`."""

@@ -8,16 +8,23 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.kernels import I64
-from rillet.learners.base import Json, Learner, Outputs
+from rillet.learners.base import Cost, Extent, Json, Learner, Outputs
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.local_moves import weight_inside
+from rillet.learners.common.partition import lasting_numbers
+from rillet.learners.common.scaling import sums_by
+from rillet.learners.common.schedule import solves_are_slow
+from rillet.learners.common.vectors import MAX_WEIGHT
 from rillet.learners.graph.adjacency import Adjacency
 from rillet.learners.graph.spec import GraphSpec
-from rillet.learners.ids import NONE
-from rillet.learners.moves import weight_inside
-from rillet.learners.partition import lasting_numbers
-from rillet.learners.scaling import sums_by
-from rillet.learners.schedule import solves_are_slow
-from rillet.learners.slots import MAX_WEIGHT
-from rillet.learners.state import grown
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    PART,
+    Count,
+    Stored,
+    require,
+    within,
+)
 
 NODE_COST = 4
 """A graph's size is in edges, and a node costs a solve as much as so many of them."""
@@ -31,6 +38,8 @@ FIXED_SOLVE_S, WORK_S = 0.002, 3e-7
 WEIGHT_SPAN = 1e4
 """A solve holds weights within this factor of their median, so that none is lost to rounding."""
 LISTED_MEMBERS = 10
+EDGE_BYTES = 200
+"""With what a solve takes."""
 
 
 class GraphLearner(Learner[GraphSpec]):
@@ -38,6 +47,15 @@ class GraphLearner(Learner[GraphSpec]):
     spec_type = GraphSpec
     sample_rows = 40
     examples: ClassVar[Sequence[Json]] = ({"k": 3},)
+
+    stored = Stored(
+        {
+            "graph": PART,
+            "{due,solved_at}": Count,
+            "{degrees,volume_shares}": "*",
+            "share_inside": float,
+        }
+    )
 
     def __init__(self, spec: GraphSpec) -> None:
         super().__init__(spec)
@@ -48,6 +66,11 @@ class GraphLearner(Learner[GraphSpec]):
         self.degrees = np.zeros(0)
         self.volume_shares = np.ones(1)
         self.share_inside = 1.0
+
+    def loaded(self) -> None:
+        is_numbered = within(self.graph.nodes.labels, NONE, self.spec.k)
+        require(is_numbered and 0 < len(self.volume_shares) <= self.spec.k, "communities")
+        require(self.graph.events < self.due, "counts of events")
 
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:
@@ -63,6 +86,16 @@ class GraphLearner(Learner[GraphSpec]):
     @abstractmethod
     def _communities(self, graph: Any, nodes: I64, random: np.random.Generator) -> I64:
         """The numbered community of each of the nodes, whose CSR matrix is `graph`."""
+
+    def cost(self, extent: Extent) -> Cost:
+        """Solves come at strides that grow with the graph, so each edge pays for a few."""
+        edges = extent.rows if "source" in extent.outline.ids else 0
+        solving_s = edges * (1 + NODE_COST) / LARGE_GROWTH * WORK_S * self.spec.k / NODE_COST
+        added = min(edges, self.spec.max_edges - self.graph.edge_ids.size) * EDGE_BYTES
+        return Cost(super().cost(extent).seconds + solving_s, added)
+
+    def answer_size(self, batch: Batch, detail: bool) -> int:
+        return 2
 
     def is_slow(self, rows: int) -> bool:
         solve_s = FIXED_SOLVE_S + WORK_S * (self._size() + rows) * self.spec.k

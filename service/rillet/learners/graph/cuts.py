@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rillet.kernels import F64, I64
+from rillet.learners.common.local_moves import improved, weight_inside
+from rillet.learners.common.partition import embedded_labels
+from rillet.learners.common.scaling import ratio
 from rillet.learners.graph.base import GraphLearner
 from rillet.learners.graph.embedding import lowest_modes
-from rillet.learners.moves import improved, weight_inside
-from rillet.learners.partition import embedded_labels
-from rillet.learners.scaling import ratio
 
 SEPARABLE = 0.8
 """With this share of the weight inside communities, the plain Laplacian is tried too. It is the

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from rillet.kernels import F64, I64
-from rillet.learners.roots import orthonormal
+from rillet.learners.common.linalg import orthonormal
 
 MAX_DENSE_SIZE = 128
 """Up to so many nodes, a full decomposition is quicker."""

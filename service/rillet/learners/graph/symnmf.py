@@ -11,10 +11,13 @@ import numpy as np
 from rillet.events.batch import Batch
 from rillet.kernels import I64
 from rillet.learners.base import Json, Outputs
+from rillet.learners.common.ids import NONE
 from rillet.learners.graph.cuts import NormalizedCut
 from rillet.learners.graph.embedding import normalised
 from rillet.learners.graph.spec import GraphSpec
-from rillet.learners.ids import NONE
+from rillet.state.stateful import (
+    Stored,
+)
 
 UPDATES = 30
 START_SHARE = 0.2
@@ -26,6 +29,8 @@ FLOOR = 1e-12
 class SymmetricNmf(NormalizedCut):
     algorithm = "symnmf"
     examples = ({"k": 3, "max_nodes": 50},)
+
+    stored = Stored({"memberships": "*"})
 
     def __init__(self, spec: GraphSpec) -> None:
         super().__init__(spec)
@@ -50,6 +55,9 @@ class SymmetricNmf(NormalizedCut):
         self.memberships = np.zeros((nodes[-1] + 1, k), np.float32)
         self.memberships[np.ix_(nodes, numbers)] = shares
         return numbers[strongest]
+
+    def answer_size(self, batch: Batch, detail: bool) -> int:
+        return self.spec.k if "node" in batch.ids else super().answer_size(batch, detail)
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         """A node that came or moved since the last solve belongs wholly to its community."""

@@ -1,30 +1,19 @@
 """Which models merge, and the merging of whole ones."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
+import pkgutil
 
-from rillet.learners.cluster.kmeans import KMeans
 from rillet.learners.estimator import Estimator
-from rillet.learners.merging import gaussian, linear, vectors
 from rillet.learners.merging.fork import Fork, Unmergeable
+from rillet.learners.registry import learner_type
 from rillet.learners.spec import Spec
-
-_MERGES: dict[tuple[str, str], Callable[[Any, Fork[Any]], None]] = {
-    ("anomaly", "gaussian"): gaussian.merge,
-    ("anomaly", "multivariate"): gaussian.merge,
-    ("pca", "auto"): vectors.merge_pca,
-    ("clusterer", "kmeans"): vectors.merge_kmeans,
-    ("classifier", "linear"): linear.merge,
-    ("regressor", "linear"): linear.merge,
-}
-_ORDERED_KEYS = {"anomaly": ("key_field", "half_life", "target"), "clusterer": ("half_life",)}
 
 
 def check_mergeable(spec: Spec) -> None:
-    if (spec.kind, spec.algorithm) not in _MERGES:
+    learner = learner_type(spec.kind, spec.algorithm)
+    if not learner.merge:
         raise Unmergeable(f"the {spec.kind} algorithm {spec.algorithm} has no merge")
-    for key in _ORDERED_KEYS.get(spec.kind, ()):
+    for key in learner.ordered_keys:
         if getattr(spec, key):
             raise Unmergeable(f"with {key} the order of events matters")
 
@@ -32,8 +21,7 @@ def check_mergeable(spec: Spec) -> None:
 def branch(base: Estimator) -> Estimator:
     """A copy that can learn, and then be merged."""
     tip = copy.deepcopy(base)
-    if isinstance(tip.learner, KMeans):
-        vectors.empty_kmeans(tip.learner)
+    tip.learner.start_branch()
     return tip
 
 
@@ -47,5 +35,5 @@ def merged(model: Estimator, base: Estimator, tip: Estimator) -> Estimator:
     model = copy.deepcopy(model)
     columns = model.fields.merge(base.fields, tip.fields)
     fork = Fork(base.learner, tip.learner, columns, model.fields.names)
-    _MERGES[model.spec.kind, model.spec.algorithm](model.learner, fork)
+    pkgutil.resolve_name(model.learner.merge)(model.learner, fork)
     return model

@@ -7,7 +7,7 @@ import numpy as np
 
 from rillet.errors import Conflict
 from rillet.kernels import I64, U64, Array
-from rillet.learners.state import grown
+from rillet.state.arrays import grown
 
 LearnerType = TypeVar("LearnerType")
 _MIX_STEPS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)

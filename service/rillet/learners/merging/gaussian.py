@@ -16,9 +16,9 @@ from rillet.learners.anomaly.correlation import (
     pair_count,
 )
 from rillet.learners.anomaly.gaussian import MEAN, SQUARES, GaussianDetector, Moments
+from rillet.learners.common.scaling import ratio
 from rillet.learners.merging.fork import Fork
-from rillet.learners.scaling import ratio
-from rillet.learners.state import grown, roomy
+from rillet.state.arrays import grown, roomy
 
 _FIELD_AS_PAIR = [WEIGHT, MEAN, MEAN, SQUARES, SQUARES, SQUARES]
 _PAIR_AS_FIELD = [WEIGHT, HIGH_MEAN, HIGH_SQUARES]

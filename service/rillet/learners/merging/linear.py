@@ -10,13 +10,14 @@ import numpy as np
 
 from rillet.errors import Invalid
 from rillet.kernels import F64, I64, U64, Bools
-from rillet.learners.ids import NONE
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.running import CLIP, SCALE
+from rillet.learners.common.scaling import ratio
 from rillet.learners.merging.fork import Fork, column_salts, mixed, unmixed
-from rillet.learners.scaling import ratio
 from rillet.learners.supervised.layer import BIAS
 from rillet.learners.supervised.linear import FIRST_NUMBER, LinearClassifier, LinearRegressor
-from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, ROWS
-from rillet.learners.supervised.sgd import EVENTS, MEAN_WEIGHT, Model
+from rillet.learners.supervised.sgd import SgdModel
+from rillet.state.records import RecordArray
 
 HALFWAY_SIGHTINGS = 20
 """About how often a category is met before its weight has gone half of the way."""
@@ -32,8 +33,8 @@ class _Frame(NamedTuple):
     """The columns, scales and scores in which weights are compared."""
 
     columns: I64
-    scales: F64
-    target_scale: F64
+    scales: RecordArray
+    target_scale: RecordArray
 
 
 class _Side(NamedTuple):
@@ -70,24 +71,25 @@ def _add_classes(model: LinearClassifier, tip: LinearClassifier) -> None:
             model.class_added()
 
 
-def _better_scales(own: F64, base: F64, tip: F64) -> F64:
+def _better_scales(own: RecordArray, base: RecordArray, tip: RecordArray) -> RecordArray:
     """Those that have seen more since the base, unless they have seen nothing vary."""
-    saw_more = own[:, ROWS] > np.maximum(tip[:, ROWS], base[:, ROWS])
-    own_is_better = (own[:, INVERSE_SCALE] > 0) & (saw_more | (tip[:, INVERSE_SCALE] == 0))
-    scales = np.where((own_is_better | (tip[:, ROWS] == 0))[:, None], own, tip)
-    scales[:, ROWS] = np.maximum(own[:, ROWS] + tip[:, ROWS] - base[:, ROWS], scales[:, ROWS])
+    saw_more = own["rows"] > np.maximum(tip["rows"], base["rows"])
+    own_is_better = (own["inverse_scale"] > 0) & (saw_more | (tip["inverse_scale"] == 0))
+    scales = own.copy()
+    scales[:] = np.where((own_is_better | (tip["rows"] == 0)), own, tip)
+    scales["rows"] = np.maximum(own["rows"] + tip["rows"] - base["rows"], scales["rows"])
     return scales
 
 
-def _placed(table: Any, columns: I64, count: int) -> F64:
+def _placed(table: Any, columns: I64, count: int) -> Any:
     """A table by a side's columns, in the frame's."""
     known = min(len(table), len(columns))
-    placed = np.zeros((count, *table.shape[1:]))
+    placed = np.zeros((count, *table.shape[1:]), SCALE if table.dtype == SCALE else np.float64)
     placed[columns[:known]] = table[:known]
     return placed
 
 
-def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
+def _side(model: SgdModel, frame: _Frame, keys: U64, scores: F64) -> _Side:
     """The model's weights, as they give the same answers in the frame."""
     count, (weights, energies, pending, *_) = len(frame.scales), model.linear.table
     if len(pending):
@@ -103,21 +105,21 @@ def _side(model: Model, frame: _Frame, keys: U64, scores: F64) -> _Side:
 
     scales, placed = _placed(model.encoder.scales, frame.columns, count), gathered(weights)
     slopes = placed[FIRST_NUMBER:][:count]
-    shifts = (frame.scales[:, CENTER] - scales[:, CENTER]) * scales[:, INVERSE_SCALE]
-    reaches = ratio(scales[:, INVERSE_SCALE], frame.scales[:, INVERSE_SCALE])
+    shifts = (frame.scales["center"] - scales["center"]) * scales["inverse_scale"]
+    reaches = ratio(scales["inverse_scale"], frame.scales["inverse_scale"])
     # A line through the answers at -1 and 1 on the frame's scale. The model's own slope would not
     # do: after a stretch where a number hardly varied, it holds only within a tiny range.
     low, high = np.clip([shifts - reaches, shifts + reaches], -CLIP, CLIP)[:, :, None]
     placed[BIAS] += (slopes * (high + low) / 2).sum(axis=0)
     slopes *= (high - low) / 2
     [target], [own_target] = frame.target_scale, model.target_scale
-    if target[INVERSE_SCALE]:
-        placed *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
-        placed[BIAS] += (own_target[CENTER] - target[CENTER]) * target[INVERSE_SCALE]
+    if target["inverse_scale"]:
+        placed *= ratio(target["inverse_scale"], own_target["inverse_scale"])
+        placed[BIAS] += (own_target["center"] - target["center"]) * target["inverse_scale"]
 
     counts = np.zeros(len(keys))
     counts[found] = model.encoder.category_counts[rows[found]]
-    sightings = np.concatenate([model.progress[[EVENTS]], scales[:, ROWS], counts])
+    sightings = np.concatenate([model.progress["events"], scales["rows"], counts])
     return _Side(placed @ scores, gathered(energies), sightings, np.asarray(scores.any(axis=0)))
 
 
@@ -147,7 +149,7 @@ def merge(learner: Learner, fork: Fork[Any]) -> None:
         _add_classes(learner, fork.tip)
         if model.width > 1:
             has_score = np.arange(model.width) < known
-    events = tip.progress[EVENTS] - base.progress[EVENTS]
+    events = tip.events - base.events
     if not events:
         return
     count = len(fork.fields)
@@ -168,20 +170,20 @@ def merge(learner: Learner, fork: Fork[Any]) -> None:
     before = _side(base, frame, tip_keys, _score_map(learner, fork.base))
     after = _side(tip, frame, tip_keys, _score_map(learner, fork.tip))
     _store(model, frame, _blend(own, before, after, count), keys, columns)
-    if events >= model.progress[EVENTS] - base.progress[EVENTS]:
-        model.progress[MEAN_WEIGHT] = tip.progress[MEAN_WEIGHT]
+    if events >= model.events - base.events:
+        model.progress["mean_weight"] = tip.progress["mean_weight"]
         if isinstance(learner, LinearRegressor):
             learner.interval.tracked[:] = fork.tip.interval.tracked
             model.typical_error[:] = tip.typical_error  # type: ignore[attr-defined]
-    model.progress[EVENTS] += events
+    model.progress["events"] += events
 
 
-def _store(model: Model, frame: _Frame, blend: _Side, keys: U64, columns: I64) -> None:
+def _store(model: SgdModel, frame: _Frame, blend: _Side, keys: U64, columns: I64) -> None:
     encoder, count = model.encoder, len(frame.scales)
     [target], [own_target] = frame.target_scale, model.target_scale
-    if target[INVERSE_SCALE]:
+    if target["inverse_scale"]:
         # This is for the categories that the tip lacks; the rest is written over.
-        model.linear.table.weights[:] *= ratio(target[INVERSE_SCALE], own_target[INVERSE_SCALE])
+        model.linear.table.weights[:] *= ratio(target["inverse_scale"], own_target["inverse_scale"])
     rows, _ = encoder.categories.claim(keys)
     model.reserve(count, 0)
     slots = np.concatenate([np.arange(FIRST_NUMBER + count), NONE - rows])

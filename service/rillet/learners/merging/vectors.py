@@ -8,12 +8,11 @@ from rillet.events.batch import Batch, Sparse
 from rillet.events.texts import starts_of
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.kmeans import KMeans
-from rillet.learners.cluster.stream import EVENTS, SIZE
 from rillet.learners.cluster.sums import Sums
+from rillet.learners.common.vectors import BySlot, Vectorizer
 from rillet.learners.decompose.pca import MAX_EXACT_WIDTH, Pca
 from rillet.learners.merging.fork import Fork, Unmergeable, column_salts, gained, unmixed
-from rillet.learners.slots import BySlot, Slots
-from rillet.learners.state import grown, roomy
+from rillet.state.arrays import grown, roomy
 
 TOO_WIDE = f"PCA of over {MAX_EXACT_WIDTH} columns keeps a sketch"
 
@@ -39,7 +38,7 @@ class _Move(NamedTuple):
         return self.moved(held), self.moved(sums + self.lifts * held), self.moved(squares)
 
 
-def _align(slots: Slots, fork: Fork[Pca] | Fork[KMeans]) -> _Move:
+def _align(slots: Vectorizer, fork: Fork[Pca] | Fork[KMeans]) -> _Move:
     """Shows `slots` one event for each of the tip's slots, which holds that number or category."""
     tip = fork.tip.slots
     size, seen = tip.table.size, len(tip.by_column.counts)
@@ -89,18 +88,14 @@ def merge_pca(model: Pca, fork: Fork[Pca]) -> None:
     model.solve(fork.fields)
 
 
-def empty_kmeans(model: KMeans) -> None:
-    """Micro-clusters regroup as they learn, so the base's events could not be taken out later."""
-    for sums in model.micro.weights, model.micro.held, model.micro.sums, model.micro.squares:
-        sums.fill(0)
-
-
 def merge_kmeans(model: KMeans, fork: Fork[KMeans]) -> None:
     tip = fork.tip
     move, size = _align(model.slots, fork), tip.slots.table.size
     weights, held, sums, labels, squares = tip.micro
-    used = np.flatnonzero(weights[: tip.progress.counts[SIZE]])
+    used = np.flatnonzero(weights[: tip.size])
     if len(used):
         held, sums, squares = move.powers(held[used, :size], sums[used, :size], squares[:size])
-        events = int(tip.progress.counts[EVENTS] - fork.base.progress.counts[EVENTS])
-        model.merge(Sums(weights[used], held, sums, labels[used], squares), events, fork.fields)
+        events = tip.events - fork.base.events
+        model.add_micro_clusters(
+            Sums(weights[used], held, sums, labels[used], squares), events, fork.fields
+        )

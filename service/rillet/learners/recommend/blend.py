@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, inner_summing_kernel
-from rillet.learners.sums import dot
+from rillet.kernels import F32, inner_kernel
+from rillet.learners.common.linalg import dot
 
 SIGNALS = {
     # Of the candidate, with their weights at the start.
@@ -76,13 +76,13 @@ class Blend(NamedTuple):
         return Blend(*(np.stack([w, np.zeros_like(w)], -1).astype(np.float32) for w in weights))
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _add_scaled(total: F32, factor: np.float32, values: F32) -> None:
     for at in range(len(total)):
         total[at] += factor * values[at]
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def score(blend: Blend, signals: F32, hidden: F32, chances: F32) -> None:
     """Fills in each candidate's chance of being chosen; `chances` is as long as they are many."""
     count = len(chances)
@@ -109,13 +109,13 @@ def score(blend: Blend, signals: F32, hidden: F32, chances: F32) -> None:
         chances[at] /= total
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _descend(parameter: F32, gradient: float) -> None:
     parameter[SQUARES] = MEMORY * parameter[SQUARES] + gradient * gradient
     parameter[WEIGHT] -= LEARNING_RATE * gradient / math.sqrt(DAMPING + parameter[SQUARES])
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def train(blend: Blend, signals: F32, hidden: F32, chances: F32, chosen: int) -> None:
     """Follows `score`, and spoils `hidden` and `chances`."""
     chances[chosen] -= 1

@@ -7,15 +7,14 @@ import math
 
 import numpy as np
 
-from rillet.kernels import Array, as_int, inlined_kernel, inner_kernel
-from rillet.learners.ids import NONE, SIZE, Index, fetch_bucket, fetch_hash, find
-from rillet.learners.prefetch import prefetch
+from rillet.kernels import Array, as_int, inner_kernel
+from rillet.learners.common.ids import NONE, Index, fetch_bucket, fetch_hash, find
+from rillet.learners.common.prefetch import prefetch
 from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
 from rillet.learners.recommend.history import HISTORY, Histories, read
 from rillet.learners.recommend.neighbours import WAYS, reach
 from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
 from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
-from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import (
     FOUND_BY_SOURCE,
     FOUND_BY_TRAITS,
@@ -23,6 +22,7 @@ from rillet.learners.recommend.workspace import (
     Request,
     Search,
 )
+from rillet.state.records import RecordArray
 
 BLOCKED = -1
 POOLED_NEIGHBOURS = 80
@@ -34,27 +34,27 @@ HISTORY_DECAY = 0.93
 LIKENESS_DECAY = 0.8
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _block(marks: Marks, item: np.uint64) -> None:
     spot = place(marks, item)
     marks.keys[spot], marks.values[spot] = item, BLOCKED
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def is_blocked(marks: Marks, item: np.uint64) -> bool:
     spot = place(marks, item)
     return bool(marks.keys[spot] != 0 and marks.values[spot] == BLOCKED)
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def evidence(search: Search, item: np.uint64) -> int:
     """The item's place in `found`, or a negative number."""
     spot = place(search.marks, item)
     return int(search.marks.values[spot] if search.marks.keys[spot] else NONE)
 
 
-@inlined_kernel
-def _meet(marks: Marks, found: Records, tally: Records, item: np.uint64) -> int:
+@inner_kernel(inline="llvm")
+def _meet(marks: Marks, found: RecordArray, tally: RecordArray, item: np.uint64) -> int:
     """The item's place in `found`, new if need be, or BLOCKED."""
     spot = place(marks, item)
     if not marks.keys[spot]:
@@ -66,7 +66,7 @@ def _meet(marks: Marks, found: Records, tally: Records, item: np.uint64) -> int:
     return int(marks.values[spot])
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _add_source(search: Search, item_ids: Index, item: np.uint64, weight: float) -> None:
     tally, row = search.tally[0], find(item_ids, item)
     if row == NONE or not weight or tally.sources == HISTORY:
@@ -113,7 +113,7 @@ def begin(
 
 
 @inner_kernel
-def follow_neighbours(search: Search, neighbours: Records) -> None:
+def follow_neighbours(search: Search, neighbours: RecordArray) -> None:
     tally, marks, found = search.tally[0], search.marks, search.found
     for position in range(tally.sources):
         source = search.sources[position]
@@ -137,13 +137,13 @@ def follow_neighbours(search: Search, neighbours: Records) -> None:
                     found[at].in_favour += np.float32(recency)
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _rarity(listings: Listings, key: np.uint64) -> tuple[int, float]:
     """The trait's row, and how much sharing it means: nothing, if no other item has it."""
     row = find(listings.trait_ids, key)
     if row == NONE or listings.spreads[row].items < 2:
         return row, 0.0
-    return row, math.log((listings.ids.counters[SIZE] + 1) / listings.spreads[row].items)
+    return row, math.log((listings.ids.usage[0].count + 1) / listings.spreads[row].items)
 
 
 @inner_kernel
@@ -179,7 +179,7 @@ def follow_traits(search: Search, listings: Listings) -> None:
                     search.found[at].shared_traits += weight
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def likeness(search: Search, listings: Listings, item: np.uint64) -> float:
     """The share of the profile's traits that the item has, from 0 to 1."""
     listing, total = find(listings.ids, item), 0.0
@@ -190,7 +190,7 @@ def likeness(search: Search, listings: Listings, item: np.uint64) -> float:
     return total
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def add_to_pool(
     search: Search, item_ids: Index, listings: Listings, categories: Array, item: np.uint64
 ) -> bool:

@@ -8,12 +8,17 @@ from rillet.errors import Invalid
 from rillet.events.batch import Batch
 from rillet.events.schema import Role, Schema, derived_field, normal_text, source_field
 from rillet.events.texts import Texts, starts_of
-from rillet.kernels import F64, I64, U64, Array, as_int, inlined_kernel, inner_kernel, tight_kernel
-from rillet.learners.blobs import Blobs
-from rillet.learners.ids import NONE, IdTable, Index, claim, find
-from rillet.learners.recommend.spec import RecommenderSpec
-from rillet.learners.recommend.tables import Records, Table, Viewed, record
-from rillet.learners.state import State
+from rillet.kernels import F64, I64, U64, Array, as_int, inner_kernel, kernel
+from rillet.learners.common.blobs import Blobs
+from rillet.learners.common.ids import NONE, IdTable, Index, claim, find
+from rillet.state.records import RecordArray, Table, record
+from rillet.state.stateful import (
+    PART,
+    Stateful,
+    Stored,
+    require,
+    within,
+)
 
 MAX_CATEGORIES = 32
 MAX_TRAITS = 48
@@ -34,10 +39,10 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 class Listings(NamedTuple):
     ids: Index
-    items: Records
-    traits: Records
+    items: RecordArray
+    traits: RecordArray
     trait_ids: Index
-    spreads: Records
+    spreads: RecordArray
 
 
 @inner_kernel
@@ -45,7 +50,7 @@ def category_bit(key: np.uint32) -> np.uint64:
     return np.uint64(1) << np.uint64(key % 64)
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
     """Whether the item is not hidden, and is in one of the categories if any are given."""
     row = find(listings.ids, item)
@@ -58,7 +63,7 @@ def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
 
 
 @inner_kernel
-def _holds(traits: Records, count: int, key: int) -> bool:
+def _holds(traits: RecordArray, count: int, key: int) -> bool:
     found = False
     for at in range(count):
         found |= traits[at].key == key
@@ -76,7 +81,7 @@ def shared_traits(listings: Listings, item: np.uint64, other: np.uint64) -> int:
 
 
 @inner_kernel
-def _merge(old: Records, old_count: int, given: Records, merged: Records) -> int:
+def _merge(old: RecordArray, old_count: int, given: RecordArray, merged: RecordArray) -> int:
     """The given traits, and the old ones of fields that were left out."""
     count = 0
     for rank in range(NO_TRAIT):
@@ -94,9 +99,9 @@ def _merge(old: Records, old_count: int, given: Records, merged: Records) -> int
     return count
 
 
-@tight_kernel
+@kernel
 def _upsert(
-    listings: Listings, rows: I64, hidden: F64, starts: I64, given: Records, merged: Records
+    listings: Listings, rows: I64, hidden: F64, starts: I64, given: RecordArray, merged: RecordArray
 ) -> None:
     for at in range(len(rows)):
         item, traits = listings.items[rows[at]], listings.traits[rows[at]]
@@ -148,7 +153,7 @@ def _rank(name: str) -> int:
     return WORD if name == derived_field(source_field(name), "words") else VALUE
 
 
-def _traits(batch: Batch) -> tuple[I64, Records]:
+def _traits(batch: Batch) -> tuple[I64, RecordArray]:
     """Where each row's traits start, and the traits."""
     numbers, tokens = batch.numbers, batch.tokens
     in_vector = np.array([name.endswith("]") for name in batch.fields], np.bool_)
@@ -166,13 +171,15 @@ def _traits(batch: Batch) -> tuple[I64, Records]:
     return starts_of(lengths[0] + lengths[1]), traits[np.argsort(rows, kind="stable")]
 
 
-class Catalogue(Viewed):
+class Catalogue(Stateful):
     """Items are hidden, never removed, so an item's row is for good."""
 
     SCHEMA: ClassVar[Schema] = Schema(
         roles=(Role("item", ("item",), "id", required=True), Role("hidden", ("hidden",), "number")),
         declared=(("categories", "set"),),
     )
+
+    stored = Stored({"{ids,names,items,traits,trait_ids,spreads}": PART})
 
     def __init__(self) -> None:
         self.ids = IdTable(np.iinfo(np.int32).max)
@@ -183,9 +190,12 @@ class Catalogue(Viewed):
         self.spreads = Table(SPREAD)
         self._listings: Listings | None = None
 
-    def load(self, state: State, prefix: str = "") -> None:
-        super().load(state, prefix)
+    def loaded(self) -> None:
         self._listings = None
+        listed = min(len(self.items), len(self.traits), len(self.names.lengths))
+        require(listed >= self.ids.used and len(self.spreads) >= self.trait_ids.used, "catalogue")
+        holders, counts = self.spreads.rows()["holders"], self.items.rows()["traits"]
+        require(within(holders, 0, max(listed, 1)) and within(counts, 0, MAX_TRAITS + 1), "traits")
 
     @property
     def size(self) -> int:
@@ -198,20 +208,23 @@ class Catalogue(Viewed):
             self._listings = Listings(self.ids.index, items, traits, self.trait_ids.index, spreads)
         return self._listings
 
-    def admit(self, batch: Batch, spec: RecommenderSpec) -> None:
+    def check_room(self, batch: Batch, max_items: int) -> None:
         """Raises Invalid, with the row, if an upsert would pass a cap. Changes nothing."""
         hashes, first_rows = np.unique(batch.ids["item"].hashes(), return_index=True)
         new_rows = np.sort(first_rows[self.ids.find(hashes) == NONE])
-        room = max(spec.max_items - self.size, 0)
+        room = max(max_items - self.size, 0)
         if len(new_rows) > room:
-            detail = f"the catalogue would pass max_items, which is {spec.max_items}"
+            detail = f"the catalogue would pass max_items, which is {max_items}"
             raise Invalid(detail, row=int(new_rows[room]) + 1, field="item")
+
+    @staticmethod
+    def check_categories(batch: Batch, rows_before: int) -> None:
         if "categories" in batch.fields:
             so_far = starts_of(batch.tokens.columns == batch.fields.index("categories"))
             crowded = np.flatnonzero(np.diff(so_far[batch.tokens.starts]) > MAX_CATEGORIES)
             if len(crowded):
                 detail = f"an item can have at most {MAX_CATEGORIES} categories"
-                raise Invalid(detail, row=int(crowded[0]) + 1, field="categories")
+                raise Invalid(detail, row=rows_before + int(crowded[0]) + 1, field="categories")
 
     def upsert(self, batch: Batch) -> None:
         """Takes a batch in its own columns. Fields left out keep their values."""
@@ -221,8 +234,7 @@ class Catalogue(Viewed):
         self.items.grow(self.ids.capacity)
         self.traits.grow(self.ids.capacity)
         starts, traits = _traits(batch)
-        keys = np.unique(traits["key"]).astype(np.uint64)
-        self.trait_ids.reserve(int(np.count_nonzero(self.trait_ids.find(keys) == NONE)))
+        self.trait_ids.reserve(self.trait_ids.count_unknown(traits["key"].astype(np.uint64)))
         self.spreads.grow(self.trait_ids.capacity)
         merged = np.zeros(MAX_TRAITS, TRAIT)
         _upsert(self.listings(), rows, batch.amounts["hidden"], starts, traits, merged)

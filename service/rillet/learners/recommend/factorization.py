@@ -8,11 +8,18 @@ from rillet.events.batch import Batch, Sparse
 from rillet.events.schema import normal_text
 from rillet.events.texts import Texts, hash_text
 from rillet.kernels import F64, I64, U64, Bools
-from rillet.learners.base import Json, Outputs
-from rillet.learners.ids import NONE
+from rillet.learners.base import Cost, Extent, Json, Outputs
+from rillet.learners.common.ids import NONE
 from rillet.learners.recommend.base import Recommender
 from rillet.learners.recommend.catalogue import Catalogue
-from rillet.learners.recommend.learning import TEST, Answers, Events, learn_events, predict_ratings
+from rillet.learners.recommend.history import ENTRY
+from rillet.learners.recommend.learning import (
+    TEST,
+    Events,
+    RecommenderOutputs,
+    learn_events,
+    predict_ratings,
+)
 from rillet.learners.recommend.lists import recommendations, similar_items
 from rillet.learners.recommend.lookahead import Ahead
 from rillet.learners.recommend.memory import Memory
@@ -23,14 +30,21 @@ from rillet.learners.recommend.samples import shop_events
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.learners.recommend.users import forget, merge
 from rillet.learners.recommend.workspace import scratch
+from rillet.state.stateful import (
+    PART,
+    Stored,
+)
 
 TOP_ITEMS = 20
+EVENT_S, USER_BYTES, ITEM_BYTES = 1e-5, 90, (200, 1550)
 
 
 class Factorization(Recommender):
     algorithm = "factorization"
     examples = ({}, {"max_users": 12, "max_items": 9, "seen_types": ["purchase"], "factors": 3})
     blends: ClassVar[bool] = False
+
+    stored = Stored({"memory": PART})
 
     def __init__(self, spec: RecommenderSpec) -> None:
         super().__init__(spec)
@@ -39,6 +53,13 @@ class Factorization(Recommender):
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:
         return shop_events(count, seed)
+
+    def cost(self, extent: Extent) -> Cost:
+        memory, spec = self.memory, self.spec
+        users = min(extent.distinct("user"), spec.max_users - memory.user_ids.size)
+        items = min(extent.distinct("item"), spec.max_items - memory.item_ids.size)
+        added = users * (USER_BYTES + 8 * spec.factors) + items * ITEM_BYTES[self.blends]
+        return Cost(extent.rows * EVENT_S, added + extent.rows * ENTRY.itemsize)
 
     def _read_types(self, batch: Batch) -> tuple[F64, Bools]:
         """Each event's strength, and whether it makes its item seen."""
@@ -67,7 +88,9 @@ class Factorization(Recommender):
             batch.weights(),
             *self._read_types(batch),
         )
-        answers = Answers(np.empty(size), np.empty(size), np.empty(size), np.empty(size, np.int64))
+        answers = RecommenderOutputs(
+            np.empty(size), np.empty(size), np.empty(size), np.empty(size, np.int64)
+        )
         listings, work, done = self._catalogue.listings(), scratch.workspace, 0
         ahead = Ahead.room_for(size)
         while (
@@ -110,7 +133,7 @@ class Factorization(Recommender):
         if not len(item_hashes):
             return
         memory.make_room_for_traits()
-        unknown = int(np.count_nonzero(memory.item_ids.find(item_hashes) == NONE))
+        unknown = memory.item_ids.count_unknown(item_hashes)
         memory.make_room(users=0, items=unknown, entries=0)
         new_rows = np.empty(len(item_hashes), np.int64)
         list_items(memory.model(), catalogue.listings(), item_hashes, new_rows)

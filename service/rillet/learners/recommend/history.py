@@ -5,9 +5,9 @@ Entries hold an item's hash rather than its row, so they outlive its eviction.
 
 from typing import NamedTuple
 
-from rillet.kernels import I32, as_int, inner_kernel, tight_kernel
+from rillet.kernels import I32, as_int, inner_kernel, kernel
 from rillet.learners.recommend.scratch import Marks, clear, place
-from rillet.learners.recommend.tables import Records, record
+from rillet.state.records import RecordArray, record
 
 HISTORY = 24
 MAX_SEEN = 10_000
@@ -32,14 +32,14 @@ MAX_LENGTH = int((MAX_SEEN + HISTORY) * TIDY_GROWTH) + HISTORY + 1
 
 
 class Histories(NamedTuple):
-    chains: Records
-    blocks: Records
+    chains: RecordArray
+    blocks: RecordArray
     links: I32
-    stock: Records
+    stock: RecordArray
 
 
-@tight_kernel
-def read(histories: Histories, user: int, entries: Records) -> int:
+@kernel
+def read(histories: Histories, user: int, entries: RecordArray) -> int:
     """Fills as much of `entries` as the user has, newest first."""
     chain = histories.chains[user]
     count = min(as_int(chain.length), len(entries))
@@ -53,7 +53,7 @@ def read(histories: Histories, user: int, entries: Records) -> int:
 
 
 @inner_kernel
-def _overwrite(histories: Histories, user: int, entries: Records) -> None:
+def _overwrite(histories: Histories, user: int, entries: RecordArray) -> None:
     chain = histories.chains[user]
     block, slot = chain.block, (as_int(chain.length) - 1) % BLOCK
     for at in range(len(entries)):
@@ -89,8 +89,8 @@ def erase(histories: Histories, user: int) -> None:
     chain.length = chain.tidy_length = 0
 
 
-@tight_kernel
-def rewrite(histories: Histories, user: int, entries: Records, marks: Marks) -> None:
+@kernel
+def rewrite(histories: Histories, user: int, entries: RecordArray, marks: Marks) -> None:
     """Makes `entries` the user's, less the repeats and what is neither history nor seen."""
     clear(marks, len(entries))
     kept = seen = 0
@@ -115,7 +115,7 @@ def rewrite(histories: Histories, user: int, entries: Records, marks: Marks) -> 
 
 @inner_kernel
 def note(
-    histories: Histories, user: int, event: Records, entries: Records, marks: Marks
+    histories: Histories, user: int, event: RecordArray, entries: RecordArray, marks: Marks
 ) -> tuple[int, int, float]:
     """Puts the event in the user's history by its time, in place of an earlier one of its item.
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, inlined_kernel, inner_kernel
-from rillet.learners.ids import NONE, find
+from rillet.kernels import F32, inner_kernel
+from rillet.learners.common.ids import NONE, find
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.ratings import MEAN, Ratings, expected
-from rillet.learners.recommend.tables import Records, record
+from rillet.state.records import RecordArray, record
 
 KIN_ROWS = 8192
 """Traits compete for these rows by their key; the more common one stays."""
@@ -22,7 +22,7 @@ KIN = record(key="<u4", count="<i4", bias="<f4")
 class Kinship(NamedTuple):
     """Empty until the catalogue has an item."""
 
-    traits: Records
+    traits: RecordArray
     factors: F32
 
 
@@ -68,7 +68,7 @@ def guess(kinship: Kinship, listings: Listings, item: np.uint64, factors: F32) -
     return bias / total
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def standard_rating(
     ratings: Ratings,
     kinship: Kinship,

@@ -12,27 +12,19 @@ from rillet.kernels import (
     U64,
     Bools,
     as_int,
-    inlined_kernel,
     inner_kernel,
-    merged_kernel,
-    tight_kernel,
+    kernel,
 )
-from rillet.learners.ids import LIMIT, NONE, SIZE, USED, Index, claim, find
+from rillet.learners.common.ids import NONE, Index, claim, find
 from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.history import NO_BLOCK, note
 from rillet.learners.recommend.kinship import guess, share, standard_rating
 from rillet.learners.recommend.lookahead import Ahead, fetch_partners, fetch_rows
-from rillet.learners.recommend.memory import Model
+from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import link
-from rillet.learners.recommend.popularity import (
-    LEADERS,
-    TRENDING,
-    advance,
-    count_interest,
-    leader,
-)
+from rillet.learners.recommend.popularity import LEADERS, TRENDING, advance, count_interest, leader
 from rillet.learners.recommend.ranking import rank
 from rillet.learners.recommend.ratings import (
     as_rating,
@@ -44,8 +36,8 @@ from rillet.learners.recommend.ratings import (
 )
 from rillet.learners.recommend.rows import drop_interest_factors, reset_item, reset_user
 from rillet.learners.recommend.spec import MAX_STRENGTH
-from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import NO_CATEGORIES, Request, Workspace
+from rillet.state.records import RecordArray
 
 TESTED_PLACES = 10
 # One event in so many is ranked, to score the model and teach the blend: often at first.
@@ -75,7 +67,7 @@ class Events(NamedTuple):
     seen: Bools
 
 
-class Answers(NamedTuple):
+class RecommenderOutputs(NamedTuple):
     ratings: F64
     hits: F64
     baseline_hits: F64
@@ -84,13 +76,19 @@ class Answers(NamedTuple):
 
 
 @inner_kernel
-def _seconds(given: float, clock: Records) -> int:
+def _seconds(given: float, clock: RecordArray) -> int:
     return int(clock.time if np.isnan(given) else as_int(min(max(given, 0), MAX_TIME)))
 
 
-@tight_kernel
+@kernel
 def predict_ratings(
-    model: Model, listings: Listings, users: U64, items: U64, times: F64, out: F64, factors: F32
+    model: ModelArrays,
+    listings: Listings,
+    users: U64,
+    items: U64,
+    times: F64,
+    out: F64,
+    factors: F32,
 ) -> None:
     ratings, factors = model.ratings, factors[: model.ratings.item_factors.shape[2]]
     for at in range(len(out)):
@@ -102,14 +100,19 @@ def predict_ratings(
         out[at] = as_rating(ratings.scale[0], standard)
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _has_room(ids: Index, rows: int) -> bool:
-    return bool(min(ids.counters[SIZE] + 1, ids.counters[LIMIT]) <= min(rows, len(ids.hashes)))
+    return bool(min(ids.usage[0].count + 1, ids.usage[0].limit) <= min(rows, len(ids.hashes)))
 
 
-@merged_kernel
+@inner_kernel(inline="numba")
 def _test(
-    model: Model, listings: Listings, user: U64, item: np.uint64, test: Request, work: Workspace
+    model: ModelArrays,
+    listings: Listings,
+    user: U64,
+    item: np.uint64,
+    test: Request,
+    work: Workspace,
 ) -> tuple[float, float]:
     """Whether the model's list and the trending list held the item. Teaches the blend."""
     count = rank(model, listings, user, test, work)
@@ -133,13 +136,13 @@ def _test(
     return hit * 1.0, baseline_hit * 1.0
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def _rate(
-    model: Model,
+    model: ModelArrays,
     listings: Listings,
     user: int,
     row: int,
-    event: Records,
+    event: RecordArray,
     standard: float,
     weight: float,
     factors: F32,
@@ -155,12 +158,12 @@ def _rate(
         share(kinship, listings, ratings, item, row)
 
 
-@tight_kernel
+@kernel
 def learn_events(
-    model: Model,
+    model: ModelArrays,
     listings: Listings,
     events: Events,
-    answers: Answers,
+    answers: RecommenderOutputs,
     start: int,
     ahead: Ahead,
     test: Request,
@@ -200,7 +203,7 @@ def learn_events(
         draw = as_int(mix(seed + np.uint64(clock.events)) >> np.uint64(1))
         interval = min(MIN_TEST_INTERVAL + clock.events // EVENTS_PER_INTERVAL, MAX_TEST_INTERVAL)
         if not blends:
-            interval = max(interval, item_ids.counters[SIZE] // SCANNED_PER_EVENT)
+            interval = max(interval, item_ids.usage[0].count // SCANNED_PER_EVENT)
         if strength and draw % interval == 0:
             answers.hits[at], answers.baseline_hits[at] = _test(
                 model, listings, events.users[at : at + 1], item, test, work
@@ -215,7 +218,7 @@ def learn_events(
             reset_item(model, row)
             answers.new_rows[at] = row
         histories.chains[user].active_at = clock.events
-        other = draw // interval % item_ids.counters[USED]
+        other = draw // interval % item_ids.usage[0].used
         if not scale.count:
             fetch_rated(ratings, other)
 

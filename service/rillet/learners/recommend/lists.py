@@ -4,7 +4,7 @@ import numpy as np
 
 from rillet.events.texts import Texts
 from rillet.learners.base import Json
-from rillet.learners.ids import NONE
+from rillet.learners.common.ids import NONE
 from rillet.learners.recommend.catalogue import Catalogue, category_keys
 from rillet.learners.recommend.memory import Memory
 from rillet.learners.recommend.query import Page, Query, SimilarQuery

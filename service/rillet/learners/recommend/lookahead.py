@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I64, U64, inlined_kernel
-from rillet.learners.ids import NONE, fetch_bucket, fetch_hash, fetch_links, find
-from rillet.learners.prefetch import prefetch
+from rillet.kernels import I64, U64, inner_kernel
+from rillet.learners.common.ids import NONE, fetch_bucket, fetch_hash, fetch_links, find
+from rillet.learners.common.prefetch import prefetch
 from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, read
-from rillet.learners.recommend.memory import Model
+from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import WINDOW, fetch_pairs
 from rillet.learners.recommend.ratings import fetch_rated
-from rillet.learners.recommend.tables import Records
+from rillet.state.records import RecordArray
 
 # How many events ahead each stage works.
 PAIRS, PARTNER_HASHES, PARTNER_BUCKETS, LAST_BLOCK = range(1, 5)
@@ -35,8 +35,8 @@ class Ahead(NamedTuple):
         return Ahead(*np.full((2, events), NONE))
 
 
-@inlined_kernel
-def fetch_rows(model: Model, users: U64, items: U64, at: int, ahead: Ahead) -> None:
+@inner_kernel(inline="llvm")
+def fetch_rows(model: ModelArrays, users: U64, items: U64, at: int, ahead: Ahead) -> None:
     """The rows of coming users and items, and the users' histories."""
     if at + BUCKETS >= len(users):
         return
@@ -64,8 +64,10 @@ def fetch_rows(model: Model, users: U64, items: U64, at: int, ahead: Ahead) -> N
             prefetch(histories.links, block)
 
 
-@inlined_kernel
-def fetch_partners(model: Model, items: U64, at: int, ahead: Ahead, entries: Records) -> None:
+@inner_kernel(inline="llvm")
+def fetch_partners(
+    model: ModelArrays, items: U64, at: int, ahead: Ahead, entries: RecordArray
+) -> None:
     """The items that coming events will be paired with. `entries` is scratch space."""
     if at + PARTNER_BUCKETS >= len(items):
         return
@@ -80,6 +82,6 @@ def fetch_partners(model: Model, items: U64, at: int, ahead: Ahead, entries: Rec
     )
 
 
-@inlined_kernel
-def _read_partners(model: Model, user: int, partners: Records) -> int:
+@inner_kernel(inline="llvm")
+def _read_partners(model: ModelArrays, user: int, partners: RecordArray) -> int:
     return 0 if user == NONE else read(model.histories, user, partners)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.learners.blobs import Blobs
-from rillet.learners.ids import LIMIT, IdTable, Index
+from rillet.learners.common.blobs import Blobs
+from rillet.learners.common.ids import IdTable, Index
 from rillet.learners.recommend.blend import Blend
-from rillet.learners.recommend.history import BLOCK, CHAIN, ENTRY, STOCK, Histories
+from rillet.learners.recommend.history import BLOCK, CHAIN, ENTRY, MAX_LENGTH, STOCK, Histories
 from rillet.learners.recommend.kinship import KIN, KIN_ROWS, Kinship
 from rillet.learners.recommend.neighbours import NEIGHBOURS, SETS
 from rillet.learners.recommend.popularity import (
@@ -21,8 +21,15 @@ from rillet.learners.recommend.popularity import (
 )
 from rillet.learners.recommend.ratings import RATED, RATER, SCALE, Ratings
 from rillet.learners.recommend.spec import RecommenderSpec
-from rillet.learners.recommend.tables import Records, Table, Viewed
-from rillet.learners.state import State
+from rillet.state.records import RecordArray, Table
+from rillet.state.stateful import (
+    FIXED,
+    PART,
+    Stateful,
+    Stored,
+    require,
+    within,
+)
 
 FLOAT = np.dtype("<f4")
 MIN_STEP = 16
@@ -30,14 +37,14 @@ MAX_STEP_BYTES = 4 << 20
 """Tables grow by a quarter, or by about this much, which bounds both slack and pauses."""
 
 
-class Model(NamedTuple):
+class ModelArrays(NamedTuple):
     user_ids: Index
     item_ids: Index
     histories: Histories
     ratings: Ratings
     kinship: Kinship
     popularity: Popularity
-    neighbours: Records
+    neighbours: RecordArray
     """Has no columns when lists come from the factors alone."""
     blend: Blend
     seed: int
@@ -54,7 +61,16 @@ def _grow(tables: tuple[Table, ...], needed: int) -> int:
     return length
 
 
-class Memory(Viewed):
+class Memory(Stateful):
+    stored = Stored(
+        {
+            "{user_ids,chains,raters,user_factors,blocks,links,stock}": PART,
+            "{item_ids,item_names,items,rated,item_factors,neighbours}": PART,
+            "{kin,kin_factors,scale,clock,leaders}": PART,
+            "blend.{direct,inputs,outputs}": FIXED,
+        }
+    )
+
     def __init__(self, spec: RecommenderSpec, blends: bool) -> None:
         self.user_ids = IdTable(spec.max_users)
         self.chains = Table(CHAIN)
@@ -81,23 +97,37 @@ class Memory(Viewed):
         self.blend = Blend.seeded(spec.seed)
 
         self._seed = spec.seed
-        self._model: Model | None = None
+        self._model: ModelArrays | None = None
 
-    def load(self, state: State, prefix: str = "") -> None:
-        super().load(state, prefix)
+    def loaded(self) -> None:
         self._model = None
+        groups = (
+            (self.user_ids.used, self.chains, self.raters, self.user_factors),
+            (self.item_ids.used, self.items, self.rated, self.item_factors, self.neighbours),
+            (0, self.blocks, self.links),
+            (0, self.kin, self.kin_factors),
+        )
+        for used, first, *others in groups:
+            require(len(first) >= used and {*map(len, others)} == {len(first)}, "tables")
+        fixed = [*map(len, (self.stock, self.scale, self.clock, self.leaders))]
+        require(fixed == [1, 1, 1, BOARDS] and len(self.kin) in (0, KIN_ROWS), "tables")
+        chains, stock = self.chains.rows(), self.stock.rows()
+        blocks = chains["block"], self.links.rows(), stock["issued"], stock["free"]
+        require(all(within(rows, 0, max(len(self.blocks), 1)) for rows in blocks), "histories")
+        require(within(chains["length"], 0, MAX_LENGTH + 1), "histories")
+        require(within(self.leaders.rows()["row"], 0, max(len(self.items), 1)), "popular items")
 
     @property
     def blends(self) -> bool:
         return bool(self.neighbours.data.shape[1])
 
-    def model(self) -> Model:
+    def model(self) -> ModelArrays:
         """Holds until the tables next grow, and must be let go before that."""
         if self._model is None:
             by_user = self.raters.rows(), self.user_factors.rows()
             by_item = self.rated.rows(), self.item_factors.rows()
             chains = self.chains.rows(), self.blocks.rows(), self.links.rows()
-            self._model = Model(
+            self._model = ModelArrays(
                 self.user_ids.index,
                 self.item_ids.index,
                 Histories(*chains, self.stock.rows()),
@@ -116,7 +146,7 @@ class Memory(Viewed):
         by_user = self.chains, self.raters, self.user_factors
         by_item = self.items, self.rated, self.item_factors, self.neighbours
         for ids, tables, more in (self.user_ids, by_user, users), (self.item_ids, by_item, items):
-            length = _grow(tables, min(ids.size + more, int(ids.index.counters[LIMIT])))
+            length = _grow(tables, min(ids.size + more, ids.limit))
             ids.reserve(length - ids.size)
         last_block = int(self.stock.rows()[0]["issued"]) + -(-entries // BLOCK)
         _grow((self.blocks, self.links), last_block + 1)

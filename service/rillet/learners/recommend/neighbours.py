@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from rillet.kernels import as_int, inlined_kernel, inner_kernel
-from rillet.learners.ids import NONE, Index, find
-from rillet.learners.prefetch import prefetch
+from rillet.kernels import as_int, inner_kernel
+from rillet.learners.common.ids import NONE, Index, find
+from rillet.learners.common.prefetch import prefetch
 from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
-from rillet.learners.recommend.tables import Records, record
+from rillet.state.records import RecordArray, record
 
 SETS = 14
 WAYS = 8
@@ -42,8 +42,8 @@ def _set_of(item: np.uint64) -> int:
     return int(as_int(item >> np.uint64(32)) % SETS)
 
 
-@inlined_kernel
-def weight_between(neighbours: Records, row: int, item: np.uint64) -> float:
+@inner_kernel(inline="llvm")
+def weight_between(neighbours: RecordArray, row: int, item: np.uint64) -> float:
     entries = neighbours[row, _set_of(item)]
     for way in range(WAYS):
         if entries.items[way] == item:
@@ -52,7 +52,7 @@ def weight_between(neighbours: Records, row: int, item: np.uint64) -> float:
 
 
 @inner_kernel
-def reach(neighbours: Records, row: int) -> float:
+def reach(neighbours: RecordArray, row: int) -> float:
     """What the item's weights are divided by, so that a popular item says less with each."""
     total = 0.0
     for at in range(neighbours.shape[1]):
@@ -63,8 +63,8 @@ def reach(neighbours: Records, row: int) -> float:
     return math.sqrt(EVENTS_PER_WEIGHT * total + DOUBT)
 
 
-@inlined_kernel
-def _strengthen(entries: Records, item: np.uint64, weight: float, interest: float) -> None:
+@inner_kernel(inline="llvm")
+def _strengthen(entries: RecordArray, item: np.uint64, weight: float, interest: float) -> None:
     items, weights = entries.items, entries.weights
     weakest, least = 0, weights[0]
     for way in range(WAYS):
@@ -82,9 +82,13 @@ def _strengthen(entries: Records, item: np.uint64, weight: float, interest: floa
         items[weakest], weights[weakest] = item, weight
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def fetch_pairs(
-    neighbours: Records, items: Records, item_ids: Index, item: np.uint64, others: Records
+    neighbours: RecordArray,
+    items: RecordArray,
+    item_ids: Index,
+    item: np.uint64,
+    others: RecordArray,
 ) -> None:
     """Starts loading what `link` will change in pairing the item with these entries."""
     row = find(item_ids, item)
@@ -97,11 +101,11 @@ def fetch_pairs(
 
 @inner_kernel
 def link(
-    neighbours: Records,
-    items: Records,
+    neighbours: RecordArray,
+    items: RecordArray,
     item_ids: Index,
     row: int,
-    history: Records,
+    history: RecordArray,
     position: int,
     gain: float,
 ) -> None:
@@ -133,7 +137,7 @@ def link(
 
 
 @inner_kernel
-def reset_neighbours(neighbours: Records, row: int) -> None:
+def reset_neighbours(neighbours: RecordArray, row: int) -> None:
     for at in range(neighbours.shape[1]):
         for way in range(WAYS):
             neighbours[row, at].items[way] = 0

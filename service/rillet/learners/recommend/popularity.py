@@ -6,9 +6,9 @@ A count is kept as its logarithm plus the clock over the horizon, so time passes
 import math
 from typing import NamedTuple
 
-from rillet.kernels import inlined_kernel, inner_kernel
-from rillet.learners.ids import NONE
-from rillet.learners.recommend.tables import Records, record
+from rillet.kernels import inner_kernel
+from rillet.learners.common.ids import NONE
+from rillet.state.records import RecordArray, record
 
 HORIZONS = (2500.0, 100_000.0, 200.0)
 """Events after which a count has fallen by a factor of e."""
@@ -31,13 +31,13 @@ CLOCK = record(events="<i8", ticks="<i8", time="<i8", last_time="<i8", late_run=
 
 
 class Popularity(NamedTuple):
-    items: Records
-    leaders: Records
-    clock: Records
+    items: RecordArray
+    leaders: RecordArray
+    clock: RecordArray
 
 
 @inner_kernel
-def advance(clock: Records, time: int) -> bool:
+def advance(clock: RecordArray, time: int) -> bool:
     """Counts an event, and says whether it is late."""
     clock.events += 1
     # It takes two events to move the clock, so that one wrong date cannot.
@@ -51,18 +51,18 @@ def advance(clock: Records, time: int) -> bool:
 
 
 @inner_kernel
-def _now(clock: Records, horizon: int) -> float:
+def _now(clock: RecordArray, horizon: int) -> float:
     return float((clock.events if horizon == LASTING else clock.ticks) / HORIZONS[horizon])
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def log_count(popularity: Popularity, row: int, horizon: int) -> float:
     level = popularity.items[row].levels[horizon]
     return float(max(level - _now(popularity.clock[0], horizon), QUIET))
 
 
 @inner_kernel
-def _position(board: Records, row: int, level: float) -> int:
+def _position(board: RecordArray, row: int, level: float) -> int:
     """The item's place on the board, or else the last place."""
     at = LEADERS - 1
     if level != UNTOUCHED and level >= board[at].level:
@@ -105,7 +105,7 @@ def reset_popularity(popularity: Popularity, row: int) -> None:
     item.born_at, item.interest = popularity.clock[0].events, 0
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def leader(popularity: Popularity, horizon: int, at: int) -> int:
     """The row in that place, or NONE past the last."""
     entry = popularity.leaders[horizon, at]

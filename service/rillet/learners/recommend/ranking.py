@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from rillet.kernels import F32, I64, U64, as_int, inner_kernel, inner_summing_kernel, tight_kernel
-from rillet.learners.ids import NONE, USED, find
+from rillet.kernels import F32, I64, U64, as_int, inner_kernel, kernel
+from rillet.learners.common.ids import NONE, find
 from rillet.learners.recommend.candidates import (
     BLOCKED,
     HISTORY_DECAY,
@@ -20,13 +20,12 @@ from rillet.learners.recommend.candidates import (
 )
 from rillet.learners.recommend.catalogue import Listings, category_bit, may_show, shared_traits
 from rillet.learners.recommend.kinship import guess, standard_rating
-from rillet.learners.recommend.memory import Model
+from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import weight_between
 from rillet.learners.recommend.popularity import LASTING, Popularity, log_count
 from rillet.learners.recommend.ratings import MEAN, as_rating
 from rillet.learners.recommend.scratch import is_in_reach, offer, sort_best_first
 from rillet.learners.recommend.signals import score_by_similarity, score_for_user
-from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import (
     LIKENESS_SOURCES,
     REASONS,
@@ -34,6 +33,7 @@ from rillet.learners.recommend.workspace import (
     Search,
     Workspace,
 )
+from rillet.state.records import RecordArray
 
 DEBUT_PLACE = 7
 """The place that the best-matching new item is lifted to, or it would never be tried."""
@@ -43,7 +43,7 @@ DEBUT_EVENTS = 100_000
 TRAIT_AS_REASON = 0.01
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _cosine(left: F32, right: F32) -> float:
     product = left_square = right_square = np.float32(0)
     for at in range(len(left)):
@@ -55,7 +55,7 @@ def _cosine(left: F32, right: F32) -> float:
 
 @inner_kernel
 def _lift_debut(
-    popularity: Popularity, rated: Records, listings: Listings, search: Search, chances: F32
+    popularity: Popularity, rated: RecordArray, listings: Listings, search: Search, chances: F32
 ) -> None:
     events = popularity.clock[0].events
     debut, best = NONE, DEBUT_LIKENESS
@@ -74,7 +74,12 @@ def _lift_debut(
 
 @inner_kernel
 def _scan(
-    model: Model, listings: Listings, user: int, request: Request, work: Workspace, picks: Records
+    model: ModelArrays,
+    listings: Listings,
+    user: int,
+    request: Request,
+    work: Workspace,
+    picks: RecordArray,
 ) -> int:
     """Ranks what is not in the pool: by the factors if there is no blend, else by popularity."""
     search, item_ids, ratings = work.search, model.item_ids, model.ratings
@@ -92,9 +97,9 @@ def _scan(
         category_bits |= category_bit(request.categories[at])
     # The narrowest list of items that holds every answer.
     in_catalogue = category_bits != 0 and not len(request.candidates)
-    items = listings.ids.hashes[: listings.ids.counters[USED]]
+    items = listings.ids.hashes[: listings.ids.usage[0].used]
     if not in_catalogue:
-        known = item_ids.hashes[: item_ids.counters[USED]]
+        known = item_ids.hashes[: item_ids.usage[0].used]
         items = request.candidates if len(request.candidates) else known
     in_row_order = not in_catalogue and not len(request.candidates)
 
@@ -129,7 +134,7 @@ def _scan(
 
 
 @inner_kernel
-def _score_tail(popularity: Popularity, tail: Records, ceiling: float) -> None:
+def _score_tail(popularity: Popularity, tail: RecordArray, ceiling: float) -> None:
     """By popularity, scaled so that scores keep falling down the list."""
     for at in range(len(tail)):
         row = tail[at].ref
@@ -139,10 +144,10 @@ def _score_tail(popularity: Popularity, tail: Records, ceiling: float) -> None:
 
 @inner_kernel
 def _explain(
-    neighbours: Records,
+    neighbours: RecordArray,
     listings: Listings,
     search: Search,
-    page: Records,
+    page: RecordArray,
     reasons: I64,
 ) -> None:
     """For each pick, the positions of the sources that did most for it, then NONE."""
@@ -161,9 +166,9 @@ def _explain(
             reasons[at, slot] = best[slot].ref if slot < size else NONE
 
 
-@tight_kernel
+@kernel
 def rank(
-    model: Model, listings: Listings, user_hash: U64, request: Request, work: Workspace
+    model: ModelArrays, listings: Listings, user_hash: U64, request: Request, work: Workspace
 ) -> int:
     """Fills `work.picks` up to the end of the page, and returns how many it holds.
 

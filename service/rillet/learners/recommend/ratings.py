@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32, as_int, inlined_kernel, inner_kernel
-from rillet.learners.prefetch import prefetch
+from rillet.kernels import F32, as_int, inner_kernel
+from rillet.learners.common.prefetch import prefetch
 from rillet.learners.recommend.history import SESSION_GAP_S
-from rillet.learners.recommend.tables import Records, record
+from rillet.state.records import RecordArray, record
 
 # Variances before any rating, as shares of the variance of all ratings.
 NOISE = 0.5
@@ -61,20 +61,20 @@ SCALE = record(count="<i8", mean="<f8", squares="<f8", lowest="<f8", highest="<f
 
 
 class Ratings(NamedTuple):
-    users: Records
+    users: RecordArray
     user_factors: F32
-    items: Records
+    items: RecordArray
     item_factors: F32
-    scale: Records
+    scale: RecordArray
 
 
 @inner_kernel
-def _deviation(scale: Records) -> float:
+def _deviation(scale: RecordArray) -> float:
     return math.sqrt(scale.squares / max(scale.count, 1))
 
 
 @inner_kernel
-def _drop_absurd(scale: Records, rating: float) -> None:
+def _drop_absurd(scale: RecordArray, rating: float) -> None:
     """Undoes a wild value that came before there was a range to hold it to."""
     span = scale.highest - scale.lowest
     end = scale.lowest if rating - scale.lowest < scale.highest - rating else scale.highest
@@ -86,7 +86,7 @@ def _drop_absurd(scale: Records, rating: float) -> None:
 
 
 @inner_kernel
-def standardise(scale: Records, rating: float) -> float:
+def standardise(scale: RecordArray, rating: float) -> float:
     """Adds the rating to the scale, and returns its distance from the mean, in deviations."""
     rating = min(max(rating, -MAX_RATING), MAX_RATING)
     if SETTLED_COUNT <= scale.count < REVIEWED_COUNT:
@@ -106,7 +106,7 @@ def standardise(scale: Records, rating: float) -> float:
 
 
 @inner_kernel
-def as_rating(scale: Records, standard: float) -> float:
+def as_rating(scale: RecordArray, standard: float) -> float:
     """Until a rating has been seen, the scale is interest, from 0 to 1."""
     if not scale.count:
         return min(max((1 + standard) / 2, 0.0), 1.0)
@@ -114,7 +114,7 @@ def as_rating(scale: Records, standard: float) -> float:
 
 
 @inner_kernel
-def interest_in(scale: Records, rating: float) -> float:
+def interest_in(scale: RecordArray, rating: float) -> float:
     """1 from the mean rating up, falling to 0 halfway down to the lowest."""
     if rating >= scale.mean or not scale.count:
         return 1.0
@@ -122,7 +122,7 @@ def interest_in(scale: Records, rating: float) -> float:
     return float(max(2 * (rating - lowest) / (scale.mean - lowest) - 1, 0.0))
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def fetch_rated(ratings: Ratings, row: int) -> None:
     prefetch(ratings.items, row)
     prefetch(ratings.item_factors, row)
@@ -156,17 +156,17 @@ def start_item(ratings: Ratings, row: int, bias: float, factors: F32, seed: np.u
 
 
 @inner_kernel
-def _mood_kept(rater: Records, time: int) -> float:
+def _mood_kept(rater: RecordArray, time: int) -> float:
     is_break = abs(time - as_int(rater.time)) > SESSION_GAP_S
     return MOOD_KEPT_BETWEEN_SESSIONS if is_break else MOOD_KEPT
 
 
 @inner_kernel
-def _fame(rater: Records, count: int) -> float:
+def _fame(rater: RecordArray, count: int) -> float:
     return float(math.log(1 + count) - rater.usual_fame) if rater.count else 0.0
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def expected(
     ratings: Ratings, user: int, time: int, bias: float, factors: F32, count: int
 ) -> float:
@@ -182,7 +182,7 @@ def expected(
 
 
 @inner_kernel
-def _prepare_rater(rater: Records, factors: F32, time: int) -> None:
+def _prepare_rater(rater: RecordArray, factors: F32, time: int) -> None:
     """Sets a new user's variances, or lets a known user's grow since their last rating."""
     if not rater.count:
         rater.bias[VARIANCE], rater.mood[VARIANCE] = BIAS_PRIOR, MOOD_PRIOR

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import I32, I64, U64, as_int, inlined_kernel, inner_kernel
-from rillet.learners.recommend.tables import Records, record
+from rillet.kernels import I32, I64, U64, as_int, inner_kernel
+from rillet.state.records import RecordArray, record
 
 PICK = record(score="<f8", item="<u8", ref="<i8")
 """`ref` is whatever number the caller finds the item by."""
@@ -34,7 +34,7 @@ def clear(marks: Marks, most_keys: int) -> None:
         marks.keys[at] = 0
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def place(marks: Marks, key: np.uint64) -> int:
     """Where the key is, or the empty place where it belongs."""
     mask = marks.mask[0]
@@ -45,13 +45,13 @@ def place(marks: Marks, key: np.uint64) -> int:
 
 
 @inner_kernel
-def _is_worse(pick: Records, score: float, item: np.uint64) -> bool:
+def _is_worse(pick: RecordArray, score: float, item: np.uint64) -> bool:
     """Ties go by hash, so the order is total and pages agree."""
     return bool(pick.score < score or (pick.score == score and pick.item < item))
 
 
 @inner_kernel
-def _replace_worst(heap: Records, size: int, score: float, item: np.uint64, ref: int) -> None:
+def _replace_worst(heap: RecordArray, size: int, score: float, item: np.uint64, ref: int) -> None:
     at, child = 0, 1
     while child < size:
         if child + 1 < size and _is_worse(heap[child + 1], heap[child].score, heap[child].item):
@@ -63,14 +63,14 @@ def _replace_worst(heap: Records, size: int, score: float, item: np.uint64, ref:
     heap[at].score, heap[at].item, heap[at].ref = score, item, ref
 
 
-@inlined_kernel
-def is_in_reach(heap: Records, size: int, score: float) -> bool:
+@inner_kernel(inline="llvm")
+def is_in_reach(heap: RecordArray, size: int, score: float) -> bool:
     """A quick test to make before a costly filter and `offer`."""
     return bool(size < len(heap) or score >= heap[0].score)
 
 
 @inner_kernel
-def offer(heap: Records, size: int, score: float, item: np.uint64, ref: int) -> int:
+def offer(heap: RecordArray, size: int, score: float, item: np.uint64, ref: int) -> int:
     """Keeps the best `len(heap)` picks, the worst on top. Returns the new size."""
     if size == len(heap):
         if _is_worse(heap[0], score, item):
@@ -85,7 +85,7 @@ def offer(heap: Records, size: int, score: float, item: np.uint64, ref: int) -> 
 
 
 @inner_kernel
-def sort_best_first(heap: Records, size: int) -> None:
+def sort_best_first(heap: RecordArray, size: int) -> None:
     for last in range(size - 1, 0, -1):
         score, item, ref = heap[last].score, heap[last].item, heap[last].ref
         heap[last] = heap[0]

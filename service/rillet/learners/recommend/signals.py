@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from rillet.kernels import inner_kernel
-from rillet.learners.ids import NONE
-from rillet.learners.prefetch import prefetch
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.prefetch import prefetch
 from rillet.learners.recommend.blend import (
     AFTER_LAST,
     AGE,
@@ -29,7 +29,7 @@ from rillet.learners.recommend.blend import (
 from rillet.learners.recommend.candidates import evidence, likeness
 from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.kinship import standard_rating
-from rillet.learners.recommend.memory import Model
+from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import reach
 from rillet.learners.recommend.popularity import (
     LASTING,
@@ -39,8 +39,8 @@ from rillet.learners.recommend.popularity import (
     log_count,
 )
 from rillet.learners.recommend.ratings import fetch_rated
-from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import Workspace
+from rillet.state.records import RecordArray
 
 # Factors that bring signals to about unit size.
 EVIDENCE_SCALE = 5.0
@@ -60,7 +60,7 @@ def _log(value: float) -> float:
 
 
 @inner_kernel
-def _habits(popularity: Popularity, sources: Records) -> tuple[float, float]:
+def _habits(popularity: Popularity, sources: RecordArray) -> tuple[float, float]:
     """How popular the user's items are, and how early the model met them."""
     fame = vintage = total = 0.0
     for position in range(len(sources)):
@@ -73,7 +73,7 @@ def _habits(popularity: Popularity, sources: Records) -> tuple[float, float]:
 
 @inner_kernel
 def score_for_user(
-    model: Model, listings: Listings, user: int, in_visit: bool, work: Workspace
+    model: ModelArrays, listings: Listings, user: int, in_visit: bool, work: Workspace
 ) -> None:
     search, signals, popularity = work.search, work.signals, model.popularity
     tally, clock = search.tally[0], popularity.clock[0]
@@ -118,7 +118,7 @@ def score_for_user(
 
 
 @inner_kernel
-def score_by_similarity(neighbours: Records, listings: Listings, work: Workspace) -> None:
+def score_by_similarity(neighbours: RecordArray, listings: Listings, work: Workspace) -> None:
     """The cosine of co-occurrence with the one source, plus the traits that they share."""
     search = work.search
     for at in range(search.tally[0].pooled):

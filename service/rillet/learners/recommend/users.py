@@ -3,19 +3,19 @@
 import numpy as np
 
 from rillet.kernels import Array
-from rillet.learners.ids import NONE
+from rillet.learners.common.ids import NONE
 from rillet.learners.recommend.history import ENTRY, MAX_LENGTH, read, rewrite
 from rillet.learners.recommend.memory import Memory
 from rillet.learners.recommend.rows import reset_users
-from rillet.learners.recommend.tables import Records
 from rillet.learners.recommend.workspace import scratch
+from rillet.state.records import RecordArray
 
 
 def _row(memory: Memory, user_hash: int) -> int:
     return int(memory.user_ids.find(np.array([user_hash], np.uint64))[0])
 
 
-def _entries(memory: Memory, user: int) -> Records:
+def _entries(memory: Memory, user: int) -> RecordArray:
     entries = np.zeros(MAX_LENGTH, ENTRY)
     return entries[: 0 if user == NONE else read(memory.model().histories, user, entries)]
 

@@ -14,7 +14,7 @@ from rillet.learners.recommend.popularity import BOARDS, LEADERS
 from rillet.learners.recommend.query import MAX_LISTED, MAX_OFFSET, MAX_PAGE
 from rillet.learners.recommend.scratch import PICK, Marks
 from rillet.learners.recommend.spec import MAX_FACTORS
-from rillet.learners.recommend.tables import Records, record
+from rillet.state.records import RecordArray, record
 
 REASONS = 3
 """The most items of the user's that are named for one recommendation."""
@@ -59,27 +59,27 @@ class Search(NamedTuple):
 
     marks: Marks
     """For each item met, its place in `found`, or BLOCKED."""
-    entries: Records
-    sources: Records
-    found: Records
-    pool: Records
+    entries: RecordArray
+    sources: RecordArray
+    found: RecordArray
+    pool: RecordArray
     """The candidates to be scored; `ref` is the item's row."""
-    shortlist: Records
+    shortlist: RecordArray
     profile: Marks
     """The traits of the sources."""
     profile_weights: F32
-    tally: Records
+    tally: RecordArray
 
 
 class Workspace(NamedTuple):
-    event: Records
+    event: RecordArray
     search: Search
     signals: F32
     hidden: F32
     chances: F32
     factors: F32
     wanted: F32
-    picks: Records
+    picks: RecordArray
     """The result, best first; `ref` is the item's row."""
     reasons: I64
     """For each item of the page, positions in `search.sources`."""

@@ -11,10 +11,14 @@ from rillet.events.batch import Batch
 from rillet.kernels import I64
 from rillet.learners.anomaly.base import MAX_REASONS, Baselines, Detector, Findings
 from rillet.learners.anomaly.spec import AnomalySpec
-from rillet.learners.base import Json
-from rillet.learners.river.held import Held, build
+from rillet.learners.base import Cost, Extent, Json
 from rillet.learners.river.inputs import INLINE_ROWS, Features, Inputs
+from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
+from rillet.state.stateful import (
+    PART,
+    Stored,
+)
 
 NUMBER_RANGE = 4.0
 """The trees divide up the space within so many standard deviations of the mean."""
@@ -35,15 +39,17 @@ class RiverDetector(Detector[RiverDetectorSpec]):
     algorithm = "river"
     spec_type = RiverDetectorSpec
     examples = ({"params": {"n_trees": 3, "height": 5, "window_size": 100}, "target": "fault"},)
-    portable = False
+    is_pickled = True
     sample_rows = 60
     warm_up = 2 * FIRST_WINDOW
+
+    stored = Stored({"{inputs,trees,next_trees}": PART})
 
     def __init__(self, spec: RiverDetectorSpec) -> None:
         super().__init__(spec)
         self.inputs = Inputs()
-        self.trees = Held()
-        self.next_trees = Held()
+        self.trees = RiverModel()
+        self.next_trees = RiverModel()
 
     def _new_trees(self) -> object:
         window = self.spec.params["window_size"]
@@ -68,7 +74,7 @@ class RiverDetector(Detector[RiverDetectorSpec]):
         if (successor := self.next_trees.model) is not None:
             successor.learn_one(features)
             if not successor.counter:
-                self.trees, self.next_trees = self.next_trees, Held()
+                self.trees, self.next_trees = self.next_trees, RiverModel()
 
     def _explain(self, features: Features, findings: Findings, row: int) -> None:
         """The trees name no cause, so the reasons are the numbers furthest from their means."""
@@ -95,6 +101,9 @@ class RiverDetector(Detector[RiverDetectorSpec]):
 
     def describe(self, fields: list[str]) -> Json:
         return {"estimator": self.spec.estimator} | self.inputs.summary()
+
+    def cost(self, extent: Extent) -> Cost:
+        return self.inputs.cost(extent, 1 + self.spec.params["n_trees"] / 4)
 
     def is_slow(self, rows: int) -> bool:
         return self.trees.model is None or rows > INLINE_ROWS

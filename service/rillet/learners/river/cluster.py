@@ -11,11 +11,16 @@ from pydantic import Field
 
 from rillet.events.batch import Batch
 from rillet.kernels import F64
-from rillet.learners.base import Json, Outputs
+from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.cluster.base import NOT_READY, Clusterer
-from rillet.learners.river.held import Held, build
 from rillet.learners.river.inputs import INLINE_ROWS, MAX_DEVIATIONS, Features, Inputs
+from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
+from rillet.state.stateful import (
+    PART,
+    Count,
+    Stored,
+)
 
 FIELDS_AT_UNIT_RADIUS = 4
 COORDINATE_BYTES = 100
@@ -29,13 +34,15 @@ class RiverClustererSpec(RiverSpec):
 class RiverClusterer(Clusterer[RiverClustererSpec]):
     algorithm = "river"
     spec_type = RiverClustererSpec
-    portable = False
+    is_pickled = True
     sample_rows = 60
+
+    stored = Stored({"{inputs,river}": PART, "mean": list[float], "events": Count})
 
     def __init__(self, spec: RiverClustererSpec) -> None:
         super().__init__(spec)
         self.inputs = Inputs(MAX_DEVIATIONS if spec.scale else math.inf, spec.scale)
-        self.river = Held()
+        self.river = RiverModel()
         self.mean: list[float] = []
         self.events = 0
 
@@ -88,6 +95,9 @@ class RiverClusterer(Clusterer[RiverClustererSpec]):
         found = {} if self.river.model is None else self.river.model.clusters
         clusters = [{"cluster": label, "weight": found[label].weight} for label in found]
         return {"estimator": self.spec.estimator, "clusters": clusters} | self.inputs.summary()
+
+    def cost(self, extent: Extent) -> Cost:
+        return self.inputs.cost(extent, 10)
 
     def is_slow(self, rows: int) -> bool:
         return self.river.model is None or rows > INLINE_ROWS

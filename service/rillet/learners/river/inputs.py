@@ -7,70 +7,77 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.kernels import F64, I32, I64, Bools, tight_kernel
-from rillet.learners.scaling import SPARSE_DENSITY
-from rillet.learners.slots import Slots
-from rillet.learners.state import Stateful, grown
+from rillet.kernels import F64, Bools, as_int, inner_kernel, kernel
+from rillet.learners.base import Cost, Extent
+from rillet.learners.common.running import SCALE, SCALE_FIELDS, difference, observe, relative_weight
+from rillet.learners.common.scaling import ratio
+from rillet.learners.common.vectors import Rows, Vectorizer
+from rillet.learners.fields import SPARSE_DENSITY
+from rillet.state.arrays import grown
+from rillet.state.records import RecordArray
+from rillet.state.stateful import (
+    PART,
+    Count,
+    Records,
+    State,
+    Stateful,
+    Stored,
+    require,
+)
 
 MAX_INPUTS = 1024
 MAX_DEVIATIONS = 20.0
-SETTLED_COUNT = 16
-"""Values after which a field's spread is trusted enough to clip by."""
 MAX_REPEATS = 10
 INLINE_ROWS = 16
 """More rows than this can keep a River estimator busy for too long to run on the event loop."""
+TREE_S, INPUT_S = 4e-5, 2e-6
 _CHUNK_ROWS = 128
 _GOLDEN_RATIO: float = (1 + 5**0.5) / 2
 
-COUNT, MEAN, SQUARES, AGE = range(4)
 Features = dict[int, float]
 """Keyed by integers, whose hashes, unlike those of strings, are the same in every process."""
 
 
-@tight_kernel
-def observe(moments: F64, value: float) -> float:
-    """Adds a value to running moments, clipped so that one outlier cannot own them; returns it."""
-    if moments[COUNT] >= SETTLED_COUNT and moments[SQUARES] > 0:
-        reach = MAX_DEVIATIONS * np.sqrt(moments[SQUARES] / moments[COUNT])
-        value = min(max(value, moments[MEAN] - reach), moments[MEAN] + reach)
-    moments[COUNT] += 1
-    step = value - moments[MEAN]
-    moments[MEAN] += step / moments[COUNT]
-    moments[SQUARES] += step * (value - moments[MEAN])
-    return value
-
-
-@tight_kernel
-def _standard(moments: F64, value: float) -> float:
+@inner_kernel
+def _standard(scale: RecordArray, age: float, value: float) -> float:
     """The value counts toward the variance, so a field that has been constant has a scale too."""
-    count, mean = moments[COUNT], moments[MEAN]
-    if not count:
+    if not scale.rows:
         return 0.0
     # A field that is mostly absent holds counts: centring would make them look absent.
-    centre = 0.0 if count < SPARSE_DENSITY * moments[AGE] else mean
-    squares = moments[SQUARES] + count * (mean - centre) ** 2 + (value - centre) ** 2
-    return float((value - centre) / np.sqrt(squares / (count + 1))) if squares else 0.0
+    centre = 0.0 if scale.rows < SPARSE_DENSITY * age else scale.center
+    variance = scale.inverse_scale**-2 if scale.inverse_scale else 0.0
+    offset = difference(value, centre)
+    squares = scale.rows * (variance + (scale.center - centre) ** 2) + offset**2
+    return float(offset / np.sqrt(squares / (scale.rows + 1))) if squares else 0.0
 
 
-@tight_kernel
+@kernel
 def _fill(
-    starts: I64,
-    slots: I32,
-    values: F64,
-    learned_widths: I64,
-    scaled: Bools,
-    moments: F64,
-    vectors: F64,
+    rows: Rows, first: int, is_scaled: Bools, scales: RecordArray, ages: F64, vectors: F64
 ) -> None:
-    """Scales each row by the rows before it. A row that is not learned has a width of 0."""
-    for row in range(len(vectors)):
-        for at in range(starts[row], starts[row + 1]):
-            slot, value = slots[at], values[at]
-            vectors[row, slot] = _standard(moments[slot], value) if scaled[slot] else value
-            if learned_widths[row] and scaled[slot]:
-                observe(moments[slot], value)
-        for slot in range(learned_widths[row]):
-            moments[slot, AGE] += 1
+    """Scales each row by the rows before it, and then observes it if it has weight."""
+    for row in range(first, first + len(vectors)):
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            slot, value = as_int(rows.slots[at]), rows.values[at]
+            scaled = _standard(scales[slot], ages[slot], value) if is_scaled[slot] else value
+            vectors[row - first, slot] = scaled
+            if rows.weights[row] and is_scaled[slot]:
+                observe(scales, slot, value)
+        for slot in range(rows.widths[row] if rows.weights[row] else 0):
+            ages[slot] += 1
+
+
+def scales_from_moments(moments: F64) -> F64:
+    """From rows of a count, a mean and a sum of squared deviations, in the stored order."""
+    count, mean, squares = moments.T[:3]
+    inverse_scale = np.sqrt(ratio(count, squares))
+    return np.stack([mean, inverse_scale, mean, count, count * (squares > 0)], axis=1)
+
+
+def _use_running_scales(state: State) -> State:
+    moments = state["moments"]
+    kept = {key: value for key, value in state.items() if key != "moments"}
+    return kept | {"scales": scales_from_moments(moments), "ages": moments[:, 3].copy()}
 
 
 def dither(count: int) -> float:
@@ -89,20 +96,38 @@ class Example(NamedTuple):
 class Inputs(Stateful):
     """Numbers are standardised and absent ones are 0; each category is an input of 0 or 1."""
 
+    stored = Stored(
+        {
+            "slots": PART,
+            "scales": Records("slots", SCALE_FIELDS),
+            "ages": "slots",
+            "{width,weighed_events}": Count,
+            "mean_weight": float,
+        },
+        name="inputs",
+        upgrades=[_use_running_scales],
+    )
+
     def __init__(self, limit: float = np.inf, scale: bool = True) -> None:
         self._limit, self._scale = limit, scale
-        self.slots = Slots(MAX_INPUTS)
-        self.moments = np.zeros((0, AGE + 1))
+        self.slots = Vectorizer(MAX_INPUTS)
+        self.scales = np.zeros(0, SCALE)
+        self.ages = np.zeros(0)
+        """Events learned since each slot was made."""
         self.width = 0
         self.weighed_events = 0
         self.mean_weight = 0.0
+
+    def loaded(self) -> None:
+        require(self.width <= len(self.ages) == self.slots.table.size, "inputs")
 
     def _repeats(self, weight: float) -> int:
         if not weight:
             return 0
         self.weighed_events += 1
-        self.mean_weight += (weight - self.mean_weight) / self.weighed_events
-        return min(int(weight / self.mean_weight + dither(self.weighed_events)), MAX_REPEATS)
+        count = self.weighed_events
+        share, self.mean_weight = relative_weight(self.mean_weight, weight, float(count))
+        return min(int(share + dither(count)), MAX_REPEATS)
 
     def examples(self, batch: Batch, weights: F64 | None) -> Iterator[Example]:
         """Without weights, nothing is learned and nothing changes."""
@@ -110,21 +135,23 @@ class Inputs(Stateful):
             rows = self.slots.translate(batch)
         else:
             rows = self.slots.learn(replace(batch, amounts={"weight": weights}))
-            self.moments = grown(self.moments, self.slots.table.size)
-        scaled = self.slots.by_slot.is_number & self._scale
-        learned_widths = rows.widths * (rows.weights > 0)
+            self.scales = grown(self.scales, self.slots.table.size)
+            self.ages = grown(self.ages, self.slots.table.size)
+        is_scaled = self.slots.by_slot.is_number & self._scale
         for first in range(0, batch.size, _CHUNK_ROWS):
-            widths = learned_widths[first : first + _CHUNK_ROWS]
-            vectors = np.zeros((len(widths), len(self.moments)))
-            _fill(
-                rows.starts[first:], rows.slots, rows.values, widths, scaled, self.moments, vectors
-            )
+            vectors = np.zeros((min(batch.size - first, _CHUNK_ROWS), len(self.ages)))
+            _fill(rows, first, is_scaled, self.scales, self.ages, vectors)
             for row, vector in enumerate(vectors.clip(-self._limit, self._limit).tolist(), first):
                 asked = taught = dict(enumerate(vector[: self.width]))
                 if rows.widths[row] > self.width:
                     self.width = int(rows.widths[row])
                     taught = dict(enumerate(vector[: self.width]))
                 yield Example(asked, taught, self._repeats(float(rows.weights[row])))
+
+    def cost(self, extent: Extent, trees: float) -> Cost:
+        """For an estimator that works about as much on an event as so many trees do."""
+        width = min(max(self.width, extent.columns), MAX_INPUTS)
+        return Cost(extent.rows * trees * (TREE_S + INPUT_S * width))
 
     def summary(self) -> dict[str, int | bool]:
         return {"inputs": self.width, "inputs_capped": self.slots.is_full}

@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from rillet.learners.base import Json
-from rillet.learners.river.held import Held, build
 from rillet.learners.river.inputs import INLINE_ROWS, Features, Inputs, dither
+from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
-from rillet.learners.state import Stateful
 from rillet.limits import MIB
+from rillet.state.stateful import (
+    PART,
+    Count,
+    Stateful,
+    Stored,
+)
 
 MAX_BYTES = 64 * MIB
 MAX_LEAVES = 4096
@@ -28,10 +33,12 @@ GAUSSIAN_BYTES = 500
 
 
 class Predictor(Stateful):
+    stored = Stored({"{inputs,river}": PART, "{events,estimated_bytes}": Count})
+
     def __init__(self, spec: RiverSpec, limit: float) -> None:
         self._spec = spec
         self.inputs = Inputs(limit)
-        self.river = Held()
+        self.river = RiverModel()
         self.events = 0
         self.estimated_bytes = 0
 

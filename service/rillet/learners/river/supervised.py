@@ -1,18 +1,30 @@
-"""River's trees, forests and naive Bayes as classifiers and regressors."""
+"""River's trees, forests and naive Bayes as classifiers and regressors.
+
+Hoeffding trees are from Domingos and Hulten (2000), and adaptive random forests from Gomes and
+others (2017).
+"""
 
 from typing import Literal, TypeVar
 
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.kernels import F64, I64
-from rillet.learners.base import Json, Learner, Outputs
-from rillet.learners.river.inputs import SQUARES, Example, observe
+from rillet.kernels import F64, I64, as_int, kernel
+from rillet.learners.base import Cost, Extent, Json, Learner, Outputs
+from rillet.learners.common.running import SCALE, SCALE_FIELDS, observe, unit
+from rillet.learners.common.vectors import MAX_VALUE, SETTLED_COUNT
+from rillet.learners.river.inputs import MAX_DEVIATIONS, Example, scales_from_moments
 from rillet.learners.river.params import RiverSpec
 from rillet.learners.river.predictor import Predictor
-from rillet.learners.slots import MAX_VALUE
 from rillet.learners.supervised.base import Classifier, Regressor
 from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec
+from rillet.state.records import RecordArray
+from rillet.state.stateful import (
+    PART,
+    Records,
+    State,
+    Stored,
+)
 
 INPUT_LIMIT = 6.0
 """In standard deviations. Also bounds the split points that a regression leaf keeps."""
@@ -34,12 +46,17 @@ class RiverRegressorSpec(RiverSpec, RegressorSpec):
 
 class _RiverLearner(Learner[RiverSpecType]):
     algorithm = "river"
-    portable = False
+    is_pickled = True
     sample_rows = 60
+
+    stored = Stored({"predictor": PART})
 
     def __init__(self, spec: RiverSpecType) -> None:
         super().__init__(spec)
         self.predictor = Predictor(spec, INPUT_LIMIT)
+
+    def cost(self, extent: Extent) -> Cost:
+        return self.predictor.inputs.cost(extent, self.spec.params.get("n_models", 1))
 
     def is_slow(self, rows: int) -> bool:
         return self.predictor.is_slow(rows)
@@ -78,6 +95,22 @@ class RiverClassifier(_RiverLearner[RiverClassifierSpec], Classifier[RiverClassi
         return super().summary(fields) | self.predictor.summary()
 
 
+@kernel
+def _winsorised(scale: RecordArray, target: float) -> float:
+    """Observes the target, and returns it clipped so that one outlier cannot own a leaf."""
+    own, reach = scale[0], MAX_DEVIATIONS * unit(scale, as_int(0))
+    clipped = target
+    if own.rows >= SETTLED_COUNT and reach:
+        clipped = min(max(target, own.center - reach), own.center + reach)
+    observe(scale, as_int(0), target)
+    return clipped
+
+
+def _use_running_scale(state: State) -> State:
+    kept = {key: value for key, value in state.items() if key != "target_moments"}
+    return kept | {"target_scale": scales_from_moments(state["target_moments"][None])}
+
+
 class RiverRegressor(_RiverLearner[RiverRegressorSpec], Regressor[RiverRegressorSpec]):
     spec_type = RiverRegressorSpec
     examples = (
@@ -85,13 +118,19 @@ class RiverRegressor(_RiverLearner[RiverRegressorSpec], Regressor[RiverRegressor
         {"estimator": "forest.ARFRegressor", "params": _SMALL_FOREST},
     )
 
+    stored = Stored(
+        {"target_scale": Records("=", SCALE_FIELDS), "target_range": list[float]},
+        name="river_regressor",
+        upgrades=[_use_running_scale],
+    )
+
     def __init__(self, spec: RiverRegressorSpec) -> None:
         super().__init__(spec)
-        self.target_moments = np.zeros(SQUARES + 1)
+        self.target_scale = np.zeros(1, SCALE)
         self.target_range: list[float] = []
 
     def _teach(self, example: Example, target: float) -> None:
-        target = observe(self.target_moments, min(max(target, -MAX_VALUE), MAX_VALUE))
+        target = _winsorised(self.target_scale, min(max(target, -MAX_VALUE), MAX_VALUE))
         seen = [*self.target_range, target]
         self.target_range = [min(seen), max(seen)]
         for _ in range(example.repeats):

@@ -7,12 +7,13 @@ layer and, for the hidden units that are on, the network.
 import numpy as np
 
 from rillet.kernels import F32, F64, as_int, inner_kernel
-from rillet.learners.sums import dot
-from rillet.learners.supervised.encoding import Rows
+from rillet.learners.common.linalg import dot
+from rillet.learners.common.running import scaled
+from rillet.learners.supervised.encoding import Examples
 from rillet.learners.supervised.network import pass_back
 from rillet.learners.supervised.plain import MEAN, TOWARD_DEEP, TOWARD_NEAR, Plain
-from rillet.learners.supervised.scaling import scaled
 from rillet.learners.supervised.views import Sizes, View
+from rillet.state.records import RecordArray
 
 # Fading sums, for each column and score, over a sample of the events.
 COUNT, EFFECT, EFFECT_SQUARED, VALUE, VALUE_SQUARED, PRODUCT = range(6)
@@ -44,7 +45,7 @@ def attribute(
 
 
 @inner_kernel
-def _column(rows: Rows, row: int, entry: int) -> int:
+def _column(rows: Examples, row: int, entry: int) -> int:
     at = rows.numbers.starts[row] + entry
     past = at - rows.numbers.starts[row + 1]
     column = (
@@ -56,7 +57,9 @@ def _column(rows: Rows, row: int, entry: int) -> int:
 
 
 @inner_kernel
-def note_effects(usual: F32, scales: F64, rows: Rows, row: int, score: int, effects: F32) -> None:
+def note_effects(
+    usual: F32, scales: RecordArray, rows: Examples, row: int, score: int, effects: F32
+) -> None:
     first, last = rows.numbers.starts[row], rows.numbers.starts[row + 1]
     for entry in range(len(effects)):
         column, effect, value = _column(rows, row, entry), effects[entry], 0.0
@@ -72,7 +75,7 @@ def note_effects(usual: F32, scales: F64, rows: Rows, row: int, score: int, effe
 
 
 @inner_kernel
-def usual_effect(usual: F32, rows: Rows, row: int, score: int, entry: int) -> float:
+def usual_effect(usual: F32, rows: Examples, row: int, score: int, entry: int) -> float:
     column = _column(rows, row, entry)
     if column >= len(usual):
         return 0.0

@@ -3,33 +3,63 @@
 import numpy as np
 
 from rillet.kernels import F64
-from rillet.learners.state import grown
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
-from rillet.learners.supervised.encoding import Rows, longest_row
+from rillet.learners.supervised.encoding import Examples, longest_row
 from rillet.learners.supervised.ensemble import run_ensemble
 from rillet.learners.supervised.layer import Inputs, Layer, with_class
 from rillet.learners.supervised.network import HIDDEN, Network
 from rillet.learners.supervised.parts import Parts, Scratch
 from rillet.learners.supervised.prototypes import Prototypes
 from rillet.learners.supervised.referee import ANSWERS, Referee
-from rillet.learners.supervised.sgd import Answers, Model, Settings, SgdClassifier, SgdRegressor
+from rillet.learners.supervised.sgd import (
+    Settings,
+    SgdClassifier,
+    SgdModel,
+    SgdOutputs,
+    SgdRegressor,
+)
 from rillet.learners.supervised.spec import AutoClassifierSpec, AutoRegressorSpec, AutoSpec, SgdSpec
 from rillet.learners.supervised.stack import Stack
 from rillet.learners.supervised.trail import Trail
 from rillet.learners.supervised.views import (
+    BINNED_COLUMNS,
     EMBEDDINGS,
     INPUTS_PER_ENTRY,
     View,
     deep_slot,
     wide_slot,
 )
+from rillet.state.arrays import grown
+from rillet.state.stateful import (
+    FIXED,
+    PART,
+    Stored,
+    require,
+)
 
 _KEPT_ENTRIES = 64
 """Scratch space for rows with this many numbers and tokens is kept between calls."""
 
 
-class Ensemble(Model):
+class Ensemble(SgdModel):
+    stored = Stored(
+        {
+            "{network,follower,spread}": PART,
+            "whole_numbers": "columns",
+            "usual_effects": "columns scores",
+            "prototypes.{places,counts,last_used,radius}": FIXED,
+            "prototypes.outcomes": "scores",
+            "plain_stack.{weights,covariance}": FIXED,
+            "recent_stack.{weights,covariance}": FIXED,
+            "trail.labels": "= scores",
+            "trail.columns": "columns",
+            "trail.keys": "*",
+            "trail.doubted": FIXED,
+            "referee.{typical_losses,standings,clocks,order}": FIXED,
+        }
+    )
+
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         super().__init__(spec, is_regression)
         batched = spec.batch_size > 1
@@ -46,6 +76,16 @@ class Ensemble(Model):
         self.usual_effects = np.zeros((0, 1, SUMS), np.float32)
         self._scratch = self._scratch_for(_KEPT_ENTRIES)
         self.reserve(0, 0)
+
+    def loaded(self) -> None:
+        super().loaded()
+        widths = {self.network.last.width, self.follower.last.width, len(self.prototypes.outcomes)}
+        require(widths == {self.width} and self.spread.width == 1, "experts")
+        require(self.spread.front > HIDDEN, "experts")
+
+    def sized(self, columns: int, scores: int) -> tuple[float, float, int]:
+        size = columns * (1000 + 28 * scores) + min(columns, BINNED_COLUMNS) * 124 * scores
+        return 2e-6 + 1e-7 * scores, 1e-7 + 1e-9 * scores, size
 
     def reserve(self, columns: int, new_categories: int) -> None:
         self.encoder.reserve(columns, new_categories)
@@ -68,7 +108,7 @@ class Ensemble(Model):
         self.usual_effects = grown(kept, 0, self.width)
 
     def advance(
-        self, spec: AutoSpec, settings: Settings, rows: Rows, start: int, out: Answers
+        self, spec: AutoSpec, settings: Settings, rows: Examples, start: int, out: SgdOutputs
     ) -> int:
         if len(self._scratch.gradient) != self.width:
             self._scratch = self._scratch_for(_KEPT_ENTRIES)

@@ -1,19 +1,25 @@
 """What classifiers and regressors do whatever their algorithm."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from rillet.errors import Invalid
-from rillet.events.batch import Batch, Labels
+from rillet.events.batch import Batch, Label, Labels, label_identity
 from rillet.kernels import F64, I64
 from rillet.learners.base import Json, Learner, Outputs, stack_outputs
-from rillet.learners.samples import table_events
+from rillet.learners.common.running import MAX_MAGNITUDE
+from rillet.learners.common.samples import table_events
 from rillet.learners.supervised.classes import UNKNOWN, Classes
-from rillet.learners.supervised.explain import with_explanations
-from rillet.learners.supervised.interval import LARGEST, Interval
+from rillet.learners.supervised.explain import explanation_bytes, with_explanations
+from rillet.learners.supervised.interval import Interval
 from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec
+from rillet.state.stateful import (
+    PART,
+    Stored,
+)
 
 ClassifierSpecType = TypeVar("ClassifierSpecType", bound=ClassifierSpec)
 RegressorSpecType = TypeVar("RegressorSpecType", bound=RegressorSpec)
@@ -29,6 +35,8 @@ class Classifier(Learner[ClassifierSpecType]):
     """Cuts batches where a class first appears, so an algorithm sees a fixed set in each call."""
 
     kind = "classifier"
+
+    stored = Stored({"classes": PART})
 
     def __init__(self, spec: ClassifierSpecType) -> None:
         super().__init__(spec)
@@ -54,8 +62,18 @@ class Classifier(Learner[ClassifierSpecType]):
         return events
 
     def answer_size(self, batch: Batch, detail: bool) -> int:
-        arriving = len(batch.labels.values) if batch.labels else 0
-        return min(len(self.classes) + arriving, self.spec.max_classes)
+        return max(min(len(self.classes) + len(self._arriving(batch)), self.spec.max_classes), 1)
+
+    def _arriving(self, batch: Batch) -> set[Label]:
+        given = batch.labels.values if batch.labels else ()
+        return {label for label in given if self.classes.index(label) == UNKNOWN}
+
+    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
+        texts = [len(str(key).encode()) for key in (*self.classes.keys, *self._arriving(batch))]
+        explained = detail * explanation_bytes(name_bytes)
+        return (
+            super().answer_bytes(batch, detail, 0) + sum(texts) + max(texts, default=0) + explained
+        )
 
     def positive_class(self) -> int:
         """The index of the positive one of exactly two classes, else -1."""
@@ -65,11 +83,18 @@ class Classifier(Learner[ClassifierSpecType]):
             return self.classes.last_in_order()
         return self.classes.index(self.spec.positive_label)
 
-    def admit(self, batch: Batch) -> None:
-        room = max(self.spec.max_classes - len(self.classes), 0)
+    def admit(self, batch: Batch, coming: Sequence[Label] = ()) -> None:
+        """The classes of `coming` have been promised a place."""
+        promised = {
+            label_identity(label) for label in coming if self.classes.index(label) == UNKNOWN
+        }
+        room = max(self.spec.max_classes - len(self.classes) - len(promised), 0)
         if len(_labels(batch).values) <= room:
             return
-        for row, label in self.classes.arrivals(_labels(batch))[room:]:
+        arrivals = self.classes.arrivals(_labels(batch))
+        for row, label in [one for one in arrivals if label_identity(one[1]) not in promised][
+            room:
+        ]:
             raise Invalid(
                 f"{label!r:.80} would be one class more than max_classes "
                 f"({self.spec.max_classes}); raise it, or use a regressor to predict a quantity",
@@ -134,6 +159,8 @@ class Classifier(Learner[ClassifierSpecType]):
 class Regressor(Learner[RegressorSpecType]):
     kind = "regressor"
 
+    stored = Stored({"interval": PART})
+
     def __init__(self, spec: RegressorSpecType) -> None:
         super().__init__(spec)
         self.interval = Interval()
@@ -155,11 +182,14 @@ class Regressor(Learner[RegressorSpecType]):
         return events
 
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
-        targets = np.minimum(np.maximum(batch.amounts["target"], -LARGEST), LARGEST)
+        targets = np.minimum(np.maximum(batch.amounts["target"], -MAX_MAGNITUDE), MAX_MAGNITUDE)
         return self.interval.around(self.learn_values(batch, targets, detail), targets)
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         return self.interval.around(self.estimate(batch, detail), NO_TARGETS)
+
+    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
+        return super().answer_bytes(batch, detail, 0) + detail * explanation_bytes(name_bytes)
 
     def render(self, outputs: Outputs, fields: list[str]) -> list[Json]:
         columns = (outputs[name].tolist() for name in ("value", "low", "high"))

@@ -6,13 +6,18 @@ import numpy as np
 
 from rillet.events.batch import Label, Labels, label_identity
 from rillet.kernels import I64
-from rillet.learners.state import State, Stateful
+from rillet.state.stateful import (
+    Stateful,
+    Stored,
+)
 
 UNKNOWN = -1
 
 
 class Classes(Stateful):
     """Numbered in order of arrival, and spelled as they first were."""
+
+    stored = Stored({"labels": list[Label]})
 
     def __init__(self) -> None:
         self.labels: list[Label] = []
@@ -22,8 +27,7 @@ class Classes(Stateful):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def load(self, state: State, prefix: str = "") -> None:
-        super().load(state, prefix)
+    def loaded(self) -> None:
         stored, self.labels, self._indices, self._keys = self.labels, [], {}, []
         for label in stored:
             self.add(label)
@@ -34,7 +38,7 @@ class Classes(Stateful):
         return self._keys
 
     def add(self, label: Label) -> None:
-        self._indices[label_identity(label)] = len(self.labels)
+        self._indices.setdefault(label_identity(label), len(self.labels))
         self.labels.append(label)
         self._keys.append(label if isinstance(label, str) else json.dumps(label))
 

@@ -13,16 +13,11 @@ from rillet.kernels import (
     I64,
     U64,
     as_int,
-    brief_kernel,
-    inlined_kernel,
     inner_kernel,
-    tight_kernel,
+    kernel,
 )
-from rillet.learners.ids import (
-    EVICTED,
-    LIMIT,
+from rillet.learners.common.ids import (
     NONE,
-    SIZE,
     IdTable,
     Index,
     claim,
@@ -33,10 +28,19 @@ from rillet.learners.ids import (
     guess_rows,
     touch,
 )
-from rillet.learners.prefetch import prefetch
-from rillet.learners.state import Stateful, grown, roomy
+from rillet.learners.common.prefetch import prefetch
+from rillet.learners.common.running import SCALE, SCALE_FIELDS, is_due, observe
 from rillet.learners.supervised.layer import Inputs, Table
-from rillet.learners.supervised.scaling import STATISTICS, is_due, observe
+from rillet.state.arrays import grown, roomy
+from rillet.state.records import RecordArray
+from rillet.state.stateful import (
+    PART,
+    Records,
+    Stateful,
+    Stored,
+    require,
+    within,
+)
 
 _WEIGHTS_PER_CATEGORY = 16
 """With more classes than this, proportionally fewer categories are kept."""
@@ -49,7 +53,7 @@ class Lookups(NamedTuple):
     guesses: I32
 
 
-class Rows(NamedTuple):
+class Examples(NamedTuple):
     """A batch as kernels take it."""
 
     numbers: Sparse
@@ -68,7 +72,7 @@ class Vocabulary(NamedTuple):
     counts: F32
 
 
-@brief_kernel
+@kernel(holds_gil=True)
 def longest_row(number_starts: I64, token_starts: I64) -> int:
     longest = 0
     for row in range(len(number_starts) - 1):
@@ -79,22 +83,22 @@ def longest_row(number_starts: I64, token_starts: I64) -> int:
 
 @inner_kernel
 def has_room(index: Index, new_categories: int) -> bool:
-    return min(index.counters[SIZE] + new_categories, index.counters[LIMIT]) <= len(index.hashes)  # type: ignore[no-any-return]
+    return min(index.usage[0].count + new_categories, index.usage[0].limit) <= len(index.hashes)  # type: ignore[no-any-return]
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def category_key(column: int, token: np.uint64) -> np.uint64:
     return mix(token + mix(np.uint64(column + 1)))
 
 
-@tight_kernel
+@kernel
 def _look_up(ids: Index, tokens: Sparse, lookups: Lookups) -> None:
     for at in range(len(tokens.values)):
         lookups.keys[at] = category_key(as_int(tokens.columns[at]), tokens.values[at])
     guess_rows(ids, lookups.keys, lookups.guesses)
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def category_row(
     known: Vocabulary, column: int, key: np.uint64, guess: int, learning: bool, may_add: bool
 ) -> int:
@@ -108,19 +112,19 @@ def category_row(
     return row
 
 
-@inlined_kernel
-def token_row(known: Vocabulary, rows: Rows, at: int, learning: bool) -> int:
+@inner_kernel(inline="llvm")
+def token_row(known: Vocabulary, rows: Examples, at: int, learning: bool) -> int:
     """As `category_row`, for one of the batch's tokens."""
     keys, guesses = rows.lookups
     column = as_int(rows.tokens.columns[at])
     return category_row(known, column, keys[at], as_int(guesses[at]), learning, learning)
 
 
-@inlined_kernel
-def fetch_tokens(known: Vocabulary, table: Table, rows: Rows, row: int) -> None:
+@inner_kernel(inline="llvm")
+def fetch_tokens(known: Vocabulary, table: Table, rows: Examples, row: int) -> None:
     """Starts loading what is kept for a row's tokens, if there is such a row."""
     starts = rows.tokens.starts
-    if row + 2 < len(starts) and known.ids.counters[EVICTED]:
+    if row + 2 < len(starts) and known.ids.usage[0].evicted:
         # Many will be unknown, and take a bucket.
         for key in rows.lookups.keys[starts[row] : starts[row + 1]]:
             fetch_hash(known.ids, key)
@@ -149,7 +153,7 @@ def count_categories(counts: F32, inputs: Inputs, first: int, last: int) -> None
 
 
 @inner_kernel
-def observe_numbers(scales: F64, numbers: Sparse, row: int, sampled: bool) -> None:
+def observe_numbers(scales: RecordArray, numbers: Sparse, row: int, sampled: bool) -> None:
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
         column = as_int(numbers.columns[at])
         if is_due(scales, column, sampled):
@@ -159,12 +163,23 @@ def observe_numbers(scales: F64, numbers: Sparse, row: int, sampled: bool) -> No
 class Encoder(Stateful):
     """The scale of each number, and a row for each category and word."""
 
+    stored = Stored(
+        {
+            "scales": Records("*", SCALE_FIELDS),
+            "categories": PART,
+            "category_{columns,counts}": "rows",
+        }
+    )
+
     def __init__(self, max_categories: int) -> None:
         self._max_categories = max_categories
-        self.scales = np.zeros((0, STATISTICS))
+        self.scales = np.zeros(0, SCALE)
         self.categories = IdTable(max_categories)
         self.category_columns = np.zeros(0, np.int32)
         self.category_counts = np.zeros(0, np.float32)
+
+    def loaded(self) -> None:
+        require(within(self.category_columns, 0, max(len(self.scales), 1)), "categories")
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.categories.index, self.category_columns, self.category_counts)

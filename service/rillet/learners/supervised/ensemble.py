@@ -2,11 +2,12 @@
 
 import math
 
-from rillet.kernels import as_int, tight_kernel
-from rillet.learners.ids import NONE
+from rillet.kernels import as_int, kernel
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.running import SAMPLE_EVERY, unit
 from rillet.learners.supervised.attribution import attribute, note_effects, usual_effect
 from rillet.learners.supervised.encoding import (
-    Rows,
+    Examples,
     count_categories,
     fetch_tokens,
     has_room,
@@ -45,11 +46,9 @@ from rillet.learners.supervised.referee import (
     rank,
     typical_loss,
 )
-from rillet.learners.supervised.scaling import CENTER, INVERSE_SCALE, SAMPLE_EVERY, unit
 from rillet.learners.supervised.sgd import (
-    EVENTS,
-    Answers,
     Settings,
+    SgdOutputs,
     begin_event,
     effect_entry,
     observe_target,
@@ -76,15 +75,15 @@ _YOUNG_EVENTS = 1000
 """Until then, every event is in the sample that usual effects come from."""
 
 
-@tight_kernel
+@kernel
 def run_ensemble(
     parts: Parts,
     settings: Settings,
     use_recent: bool,
-    rows: Rows,
+    rows: Examples,
     start: int,
     scratch: Scratch,
-    out: Answers,
+    out: SgdOutputs,
 ) -> int:
     """Returns the row that there was no room for, or the count of rows."""
     scales, known, whole_numbers, target_scale, progress, plain, recent, referee = parts[:8]
@@ -96,7 +95,7 @@ def run_ensemble(
         entries += rows.tokens.starts[row + 1] - rows.tokens.starts[row]
         if len(rows.targets) and not has_room(known.ids, entries):
             return row
-        awake = use_recent and is_awake(referee, int(progress[EVENTS]))
+        awake = use_recent and is_awake(referee, int(progress[0].events))
         weight = begin_event(progress, rows, row)
         sizes = read_row(scales, known, whole_numbers, rows, row, weight > 0, wide, deep)
         fetch_tokens(known, plain.linear, rows, row + 1)
@@ -125,9 +124,9 @@ def run_ensemble(
         scores = plain_scores if given == PLAIN_ANSWER else recent_work.scores
         if is_regression:
             scale = unit(target_scale, as_int(0))
-            values[PLAIN_ANSWER] = target_scale[0, CENTER] + scale * plain_scores[0]
+            values[PLAIN_ANSWER] = target_scale[0].center + scale * plain_scores[0]
             if awake:
-                values[RECENT_ANSWER] = target_scale[0, CENTER] + scale * recent_work.scores[0]
+                values[RECENT_ANSWER] = target_scale[0].center + scale * recent_work.scores[0]
                 values[REPEAT_LAST] = trail.labels[LAST_TARGET, 0]
                 values[REPEAT_KEY] = values[PLAIN_ANSWER] if key == NONE else key_target(trail, key)
             weigh(parts.spread.weights, plain.net.active, on, gradient)
@@ -156,7 +155,7 @@ def run_ensemble(
             continue
 
         # Learn.
-        events, label = int(progress[EVENTS]), rows.targets[row]
+        events, label = int(progress[0].events), rows.targets[row]
         sampled = events % SAMPLE_EVERY == 0
         if sampled or events < _YOUNG_EVENTS:
             score = (events // SAMPLE_EVERY if sampled else events) % width
@@ -191,7 +190,7 @@ def run_ensemble(
             plain, wide.inputs, deep.inputs, sizes, on, lesson, pace, events, work
         )
         if follow:
-            if not is_regression or is_credible(trail, label, target_scale[0, INVERSE_SCALE]):
+            if not is_regression or is_credible(trail, label, target_scale[0].inverse_scale):
                 leave_trail(trail, known, wide.inputs, sizes, label, lesson, plain_scores)
             note_numbers(trail.columns, numbers, row)
             rank(referee, losses, is_regression, events)

@@ -12,6 +12,10 @@ RECENT_LABELS = -1
 """Stands for a column in explanations, where it is shown as the target field."""
 
 
+def explanation_bytes(name_bytes: int) -> int:
+    return SHOWN * (48 + name_bytes)
+
+
 def strongest(batch: Batch, effects: F64) -> Outputs:
     """`effects` has an entry for each number, then each token, then each row's recent labels."""
     firsts: dict[str, int] = {}

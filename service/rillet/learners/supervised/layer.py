@@ -14,12 +14,17 @@ from rillet.kernels import (
     I32,
     Array,
     Bools,
-    inlined_kernel,
     inner_kernel,
-    inner_summing_kernel,
 )
-from rillet.learners.state import Stateful, grown, roomy
 from rillet.learners.supervised.loss import Miss
+from rillet.state.arrays import grown, roomy
+from rillet.state.stateful import (
+    Count,
+    Stateful,
+    Stored,
+    require,
+    within,
+)
 
 BIAS = 0
 """The slot of the input that is always 1."""
@@ -54,7 +59,7 @@ class Table(NamedTuple):
     """The number of slots with pending moves, then those slots."""
 
 
-class Pace(NamedTuple):
+class StepSize(NamedTuple):
     rate: float
     l2: float
     share: float
@@ -63,8 +68,8 @@ class Pace(NamedTuple):
 
 
 @inner_kernel
-def faster(pace: Pace, factor: float) -> Pace:
-    return Pace(pace.rate * factor, pace.l2, pace.share, pace.weight)
+def faster(pace: StepSize, factor: float) -> StepSize:
+    return StepSize(pace.rate * factor, pace.l2, pace.share, pace.weight)
 
 
 @inner_kernel
@@ -93,7 +98,7 @@ def weigh(weights: F32, inputs: Inputs, count: int, outputs: F32) -> None:
             outputs[output] += row[output] * value
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _size_steps(energies: F32, inputs: Inputs, count: int, energy: float, rate: float) -> float:
     """Sets each input's step size, and returns how far a gradient of 1 would move the outputs."""
     slots, values, steps = inputs
@@ -108,7 +113,7 @@ def _size_steps(energies: F32, inputs: Inputs, count: int, energy: float, rate: 
     return float(reach)
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _move(weights: F32, inputs: Inputs, count: int, gradient: F32, factor: float) -> None:
     slots, values, steps = inputs
     if len(gradient) == 1:
@@ -122,9 +127,9 @@ def _move(weights: F32, inputs: Inputs, count: int, gradient: F32, factor: float
             row[output] -= step * gradient[output]
 
 
-@inlined_kernel
+@inner_kernel(inline="llvm")
 def descend(
-    table: Table, inputs: Inputs, count: int, gradient: F32, miss: Miss, pace: Pace
+    table: Table, inputs: Inputs, count: int, gradient: F32, miss: Miss, pace: StepSize
 ) -> None:
     """Takes one event's step against the gradient of the outputs."""
     energy = pace.weight * miss.energy * pace.share * pace.share
@@ -136,7 +141,7 @@ def descend(
 
 
 @inner_kernel
-def _shrink_and_queue(table: Table, inputs: Inputs, count: int, pace: Pace) -> None:
+def _shrink_and_queue(table: Table, inputs: Inputs, count: int, pace: StepSize) -> None:
     moved = table.pending if len(table.pending) else table.weights
     for at in range(count):
         slot = inputs.slots[at]
@@ -180,6 +185,17 @@ def clear_slot(table: Table, slot: int) -> None:
 class Layer(Stateful):
     """Numbers take slots from the front and categories from the back, so each can grow alone."""
 
+    stored = Stored(
+        {
+            "front": Count,
+            "table.weights": "slots outputs",
+            "table.energies": "slots",
+            "table.pending": "batched outputs",
+            "table.is_queued": "batched",
+            "table.queue": "*",
+        }
+    )
+
     def __init__(self, width: int, batched: bool) -> None:
         self.front = 0
         self._batched = batched
@@ -187,6 +203,17 @@ class Layer(Stateful):
         self.table = Table(
             weights, np.zeros(0, np.float32), weights, np.zeros(0, bool), np.zeros(1, np.int32)
         )
+
+    def loaded(self) -> None:
+        slots, queue = len(self.table.weights), self.table.queue
+        batched = slots if self._batched else 0
+        require(len(self.table.pending) == len(queue) - 1 == batched, "batch_size and weights")
+        is_queued = 0 <= queue[0] <= batched and within(queue[1:], -slots, slots)
+        require(is_queued and self.front <= slots and self.width, "weights")
+
+    @property
+    def width(self) -> int:
+        return int(self.table.weights.shape[1])
 
     def reserve(self, front: int, back: int = 0) -> None:
         old = self.table

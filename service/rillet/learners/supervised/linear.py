@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, as_int, inlined_kernel, inner_kernel, tight_kernel
-from rillet.learners.ids import NONE
+from rillet.kernels import F32, F64, as_int, inner_kernel, kernel
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.running import SAMPLE_EVERY, is_young, scaled, unit
 from rillet.learners.supervised.encoding import (
-    Rows,
+    Examples,
     Vocabulary,
     category_slot,
     count_categories,
@@ -34,13 +35,11 @@ from rillet.learners.supervised.loss import (
     to_probabilities,
     value_miss,
 )
-from rillet.learners.supervised.scaling import CENTER, SAMPLE_EVERY, is_young, scaled, unit
 from rillet.learners.supervised.sgd import (
-    EVENTS,
-    Answers,
-    Model,
     Settings,
     SgdClassifier,
+    SgdModel,
+    SgdOutputs,
     SgdRegressor,
     begin_event,
     effect_entry,
@@ -57,6 +56,11 @@ from rillet.learners.supervised.trend import (
     numbers_trend,
     target_trends,
 )
+from rillet.state.records import RecordArray
+from rillet.state.stateful import (
+    FIXED,
+    Stored,
+)
 
 FIRST_NUMBER = BIAS + 1
 _SHIFTED_BIAS = 0.1
@@ -66,16 +70,18 @@ _ERROR_CLIP = 10.0
 
 
 class _State(NamedTuple):
-    scales: F64
+    scales: RecordArray
     known: Vocabulary
-    target_scale: F64
-    progress: F64
+    target_scale: RecordArray
+    progress: RecordArray
     typical_error: F64
     table: Table
 
 
-@inlined_kernel
-def _read_numbers(scales: F64, numbers: Sparse, row: int, inputs: Inputs) -> tuple[int, bool]:
+@inner_kernel(inline="llvm")
+def _read_numbers(
+    scales: RecordArray, numbers: Sparse, row: int, inputs: Inputs
+) -> tuple[int, bool]:
     """Returns the count of inputs, and whether any column's scale is still young."""
     first, last = numbers.starts[row], numbers.starts[row + 1]
     columns, values, has_young = numbers.columns[first:last], numbers.values[first:last], False
@@ -91,7 +97,7 @@ def _read_numbers(scales: F64, numbers: Sparse, row: int, inputs: Inputs) -> tup
 
 
 @inner_kernel
-def _follow_trend(state: _State, rows: Rows, row: int, sampled: bool) -> None:
+def _follow_trend(state: _State, rows: Examples, row: int, sampled: bool) -> None:
     weights, numbers = state.table.weights, rows.numbers
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
         column = as_int(numbers.columns[at])
@@ -101,10 +107,12 @@ def _follow_trend(state: _State, rows: Rows, row: int, sampled: bool) -> None:
 
 
 @inner_kernel
-def _observe_beside_bias(target_scale: F64, weights: F32, target: float, events: int) -> float:
+def _observe_beside_bias(
+    target_scale: RecordArray, weights: F32, target: float, events: int
+) -> float:
     """Observes the target, and returns the change to the bias."""
     bias = weights[BIAS, 0]
-    level = target_scale[0, CENTER] + bias * unit(target_scale, as_int(0))
+    level = target_scale[0].center + bias * unit(target_scale, as_int(0))
     observe_target(target_scale, target, events)
     if abs(bias) > _SHIFTED_BIAS:
         # The bias has already followed a shift, so the centre must not add it again.
@@ -112,15 +120,15 @@ def _observe_beside_bias(target_scale: F64, weights: F32, target: float, events:
     return weights[BIAS, 0] - bias  # type: ignore[no-any-return]
 
 
-@tight_kernel
+@kernel
 def _run(
     state: _State,
     settings: Settings,
-    rows: Rows,
+    rows: Examples,
     start: int,
     inputs: Inputs,
     scores: F32,
-    out: Answers,
+    out: SgdOutputs,
 ) -> int:
     scales, known, target_scale, progress, typical_error, table = state
     numbers, tokens = rows.numbers, rows.tokens
@@ -145,7 +153,7 @@ def _run(
         answer, score, scale = out.values[row], scores[0], 1.0
         if settings.is_regression:
             scale = unit(target_scale, 0)
-            answer[0], answer[1] = target_scale[0, CENTER] + score * scale, 1
+            answer[0], answer[1] = target_scale[0].center + score * scale, 1
         else:
             to_probabilities(scores, answer)
         if len(out.effects):
@@ -158,7 +166,7 @@ def _run(
         if not learning:
             continue
 
-        events, gradient = int(progress[EVENTS]), scores
+        events, gradient = int(progress[0].events), scores
         count_categories(known.counts, inputs, first_category, count)
         sampled, trends = events % SAMPLE_EVERY == 0, False
         if settings.is_regression:
@@ -183,11 +191,16 @@ def _run(
     return len(out.values)
 
 
-class Linear(Model):
+class Linear(SgdModel):
+    stored = Stored({"typical_error": FIXED})
+
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         super().__init__(spec, is_regression)
         self.typical_error = np.zeros(1)
         self.reserve(0, 0)
+
+    def sized(self, columns: int, scores: int) -> tuple[float, float, int]:
+        return 5e-7 + 2e-8 * scores, 2e-8 + 5e-10 * scores, columns * (44 + 4 * scores)
 
     def reserve(self, columns: int, new_categories: int) -> None:
         encoder = self.encoder
@@ -195,7 +208,7 @@ class Linear(Model):
         self.linear.reserve(FIRST_NUMBER + len(encoder.scales), encoder.categories.capacity)
 
     def advance(
-        self, spec: SgdSpec, settings: Settings, rows: Rows, start: int, out: Answers
+        self, spec: SgdSpec, settings: Settings, rows: Examples, start: int, out: SgdOutputs
     ) -> int:
         scales, known = self.encoder.scales, self.encoder.vocabulary()
         state = _State(
@@ -208,7 +221,7 @@ class Linear(Model):
         encoder, weights = self.encoder, self.linear.table.weights.astype(np.float64)
         columns, used = len(encoder.scales), encoder.categories.size
         slopes = weights[FIRST_NUMBER:][:columns]
-        shares = encoder.category_counts[:used] / max(self.progress[EVENTS], 1)
+        shares = encoder.category_counts[:used] / max(self.events, 1)
         squares = np.square(weights[::-1][:used]).mean(axis=1)
         of_categories = np.bincount(encoder.category_columns[:used], shares * squares, columns)
         return slopes, np.square(slopes).mean(axis=1) + of_categories
@@ -218,9 +231,11 @@ class LinearClassifier(SgdClassifier):
     algorithm = "linear"
     spec_type = SgdClassifierSpec
     model_type = Linear
+    merge = "rillet.learners.merging.linear:merge"
 
 
 class LinearRegressor(SgdRegressor):
     algorithm = "linear"
     spec_type = SgdRegressorSpec
     model_type = Linear
+    merge = "rillet.learners.merging.linear:merge"

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import F32, as_int, inner_kernel, inner_summing_kernel
-from rillet.learners.state import Stateful
+from rillet.kernels import F32, as_int, inner_kernel
 from rillet.learners.supervised.layer import (
     BIAS,
     Inputs,
     Layer,
-    Pace,
+    StepSize,
     Table,
     descend,
     faster,
@@ -19,6 +18,12 @@ from rillet.learners.supervised.layer import (
     weigh,
 )
 from rillet.learners.supervised.loss import NEGLIGIBLE, Miss
+from rillet.state.stateful import (
+    PART,
+    Stateful,
+    Stored,
+    require,
+)
 
 HIDDEN = 32
 TOLERANCE = 4.0
@@ -61,7 +66,7 @@ def forward(net: Net, inputs: Inputs, count: int, scores: F32) -> int:
     return on
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def pass_back(last: F32, active: Inputs, on: int, gradient: F32, slopes: F32) -> float:
     """Sets the hidden units' gradient, and returns its squared length."""
     for at in range(HIDDEN):
@@ -79,7 +84,7 @@ def pass_back(last: F32, active: Inputs, on: int, gradient: F32, slopes: F32) ->
 
 @inner_kernel
 def train(
-    net: Net, inputs: Inputs, count: int, on: int, gradient: F32, miss: Miss, pace: Pace
+    net: Net, inputs: Inputs, count: int, on: int, gradient: F32, miss: Miss, pace: StepSize
 ) -> None:
     if miss.size < NEGLIGIBLE:
         return
@@ -98,6 +103,8 @@ def finish_net_batch(net: Net) -> None:
 
 
 class Network(Stateful):
+    stored = Stored({"{first,last}": PART})
+
     def __init__(self, batched: bool, seed: int) -> None:
         self.first, self.last = Layer(HIDDEN, batched), Layer(1, batched)
         self.first.reserve(1)
@@ -109,6 +116,9 @@ class Network(Stateful):
         )
         self._active = Inputs.room_for(1 + HIDDEN)
         self._sums, self._slopes = np.empty((2, HIDDEN), np.float32)
+
+    def loaded(self) -> None:
+        require(self.first.width == HIDDEN < self.last.front, "hidden units")
 
     def net(self) -> Net:
         return Net(self.first.table, self.last.table, self._active, self._sums, self._slopes)

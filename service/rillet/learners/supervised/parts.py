@@ -5,24 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F32, F64, I32, as_int, inner_kernel
-from rillet.learners.supervised.encoding import Rows, Vocabulary, category_slot
+from rillet.learners.common.running import CLIP
+from rillet.learners.supervised.encoding import Examples, Vocabulary, category_slot
 from rillet.learners.supervised.layer import Inputs, Table, clear_slot
 from rillet.learners.supervised.loss import Lesson
 from rillet.learners.supervised.plain import Plain, Work, carry_answer
 from rillet.learners.supervised.recent import Recent, RecentWork, follower_slot
 from rillet.learners.supervised.referee import Referee
-from rillet.learners.supervised.scaling import CLIP
 from rillet.learners.supervised.trail import OWN_TARGET, Trail, note_keys, note_label
 from rillet.learners.supervised.trend import carry_input, carry_output, follow_number, follow_target
 from rillet.learners.supervised.views import Sizes, View, deep_slot, wide_slot
+from rillet.state.records import RecordArray
 
 
 class Parts(NamedTuple):
-    scales: F64
+    scales: RecordArray
     known: Vocabulary
     whole_numbers: I32
-    target_scale: F64
-    progress: F64
+    target_scale: RecordArray
+    progress: RecordArray
     plain: Plain
     recent: Recent
     referee: Referee
@@ -76,7 +77,7 @@ def leave_trail(
 
 
 @inner_kernel
-def follow_trend(parts: Parts, rows: Rows, row: int, sampled: bool) -> None:
+def follow_trend(parts: Parts, rows: Examples, row: int, sampled: bool) -> None:
     plain, follower, numbers = parts.plain, parts.recent.follower, rows.numbers
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
         column = as_int(numbers.columns[at])

@@ -7,18 +7,18 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.kernels import F32, F64, as_int, inner_kernel
-from rillet.learners.supervised.layer import Inputs, Pace, Table, descend, quicken, weigh
+from rillet.learners.supervised.layer import Inputs, StepSize, Table, descend, quicken, weigh
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, scatter, train
 from rillet.learners.supervised.prototypes import PROTOTYPES, Prototypes, absorb, vote
-from rillet.learners.supervised.scaling import ROWS
 from rillet.learners.supervised.stack import Stack, blend, refit, reopen
 from rillet.learners.supervised.trend import Move, carry_output
 from rillet.learners.supervised.views import Sizes, deep_slot
+from rillet.state.records import RecordArray
 
-# Rows of Work.scores.
+# Examples of Work.scores.
 WIDE, DEEP, NEAR, BLEND = range(4)
-# Rows of Work.opinions: the mean of wide and deep, departures from it, and a constant.
+# Examples of Work.opinions: the mean of wide and deep, departures from it, and a constant.
 MEAN, TOWARD_DEEP, TOWARD_NEAR, OFFSET = range(4)
 OPINIONS = 4
 _COUNT_AFTER_DRIFT = 0.1
@@ -76,7 +76,7 @@ def train_plainly(
     sizes: Sizes,
     on: int,
     lesson: Lesson,
-    pace: Pace,
+    pace: StepSize,
     events: int,
     work: Work,
 ) -> float:
@@ -89,12 +89,12 @@ def train_plainly(
 
 
 @inner_kernel
-def meet_columns(weights: F32, scales: F64, numbers: Sparse, row: int, seed: int) -> None:
+def meet_columns(weights: F32, scales: RecordArray, numbers: Sparse, row: int, seed: int) -> None:
     """Gives new numbers random weights in the network, smaller where the row has more of them."""
     first, last = numbers.starts[row], numbers.starts[row + 1]
     for at in range(first, last):
         column = as_int(numbers.columns[at])
-        if scales[column, ROWS] == 0:
+        if scales[column].rows == 0:
             scatter(weights, deep_slot(column), 1 / math.sqrt(last - first), seed)
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, inner_kernel, inner_summing_kernel
-from rillet.learners.state import grown
+from rillet.kernels import F32, F64, inner_kernel
+from rillet.state.arrays import grown
 
 PROTOTYPES = 128
 DIMENSIONS = 16
@@ -50,7 +50,7 @@ class Prototypes(NamedTuple):
         return self._replace(outcomes=grown(shares, len(shares) + 1))
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def vote(
     prototypes: Prototypes, place: F32, is_regression: bool, distances: F32, votes: F32, scores: F32
 ) -> None:

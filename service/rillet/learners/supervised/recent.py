@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, as_int, inner_kernel, tight_kernel
-from rillet.learners.ids import NONE
-from rillet.learners.supervised.layer import Inputs, Pace
+from rillet.kernels import F32, F64, as_int, inner_kernel, kernel
+from rillet.learners.common.ids import NONE
+from rillet.learners.supervised.layer import Inputs, StepSize
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, train
 from rillet.learners.supervised.sgd import scaled_target
@@ -31,7 +31,7 @@ from rillet.learners.supervised.trail import (
 )
 from rillet.learners.supervised.views import deep_slot
 
-# Rows of RecentWork.opinions. The trail's facts about labels start at FIRST_FACT.
+# Examples of RecentWork.opinions. The trail's facts about labels start at FIRST_FACT.
 PLAIN, KEY_TARGET, KEY_RESIDUAL, FIRST_FACT = range(4)
 FOLLOWER = FIRST_FACT + LABEL_FACTS
 OPINIONS = FOLLOWER + 1
@@ -62,7 +62,7 @@ class RecentWork(NamedTuple):
         return RecentWork(opinions, followed, scores, np.zeros((2, OPINIONS)))
 
 
-@tight_kernel
+@kernel
 def follower_slot(slot: int) -> int:
     """Where the follower has a slot of the deep view. The next slot is for a number's move."""
     return OPINION_INPUTS + 2 * slot if slot > 0 else slot
@@ -159,7 +159,7 @@ def train_recently(
     count: int,
     on: int,
     lesson: Lesson,
-    pace: Pace,
+    pace: StepSize,
     work: RecentWork,
 ) -> float:
     """Returns the blend's loss."""

@@ -8,28 +8,34 @@ import numpy as np
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I64, as_int, inner_kernel
-from rillet.learners.base import Json, Outputs
-from rillet.learners.state import Stateful
-from rillet.learners.supervised.base import NO_TARGETS, Classifier, Regressor
-from rillet.learners.supervised.encoding import Encoder, Rows
-from rillet.learners.supervised.explain import strongest
-from rillet.learners.supervised.interval import LARGEST
-from rillet.learners.supervised.layer import Layer, Pace
-from rillet.learners.supervised.scaling import (
-    CENTER,
+from rillet.learners.base import Cost, Extent, Json, Outputs
+from rillet.learners.common.running import (
     CLIP,
-    INVERSE_SCALE,
+    MAX_MAGNITUDE,
     SAMPLE_EVERY,
-    STATISTICS,
+    SCALE,
+    SCALE_FIELDS,
     is_young,
     observe,
+    relative_weight,
     unit,
 )
+from rillet.learners.supervised.base import NO_TARGETS, Classifier, Regressor
+from rillet.learners.supervised.encoding import Encoder, Examples
+from rillet.learners.supervised.explain import strongest
+from rillet.learners.supervised.layer import Layer, StepSize
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
+from rillet.state.records import RecordArray, uniform_record
+from rillet.state.stateful import (
+    PART,
+    Records,
+    Stateful,
+    Stored,
+    require,
+)
 
-# Positions in Model.progress.
-EVENTS, MEAN_WEIGHT = range(2)
-_WEIGHT_WINDOW = 10_000
+PROGRESS = uniform_record(np.float64, "events mean_weight")
+_COPIED_BYTES_PER_S = 2e9
 _TARGET_CLIP = 100.0
 _SUMMARY_FIELDS = 100
 EXAMPLES: tuple[Json, ...] = ({}, {"batch_size": 7, "l2": 0.001, "decay": 0.001})
@@ -44,7 +50,7 @@ class Settings(NamedTuple):
     is_regression: bool
 
 
-class Answers(NamedTuple):
+class SgdOutputs(NamedTuple):
     values: F64
     """For each row, the probability of each class, or the value and its spread."""
     effects: F64
@@ -52,22 +58,21 @@ class Answers(NamedTuple):
 
 
 @inner_kernel
-def begin_event(progress: F64, rows: Rows, row: int) -> float:
+def begin_event(progress: RecordArray, rows: Examples, row: int) -> float:
     """Counts the event and returns its relative weight, or 0 if it is not to be learned."""
-    weight = min(rows.weights[row], LARGEST) if len(rows.weights) else 1.0
-    if weight < 1 / LARGEST or not len(rows.targets):
+    weight = min(rows.weights[row], MAX_MAGNITUDE) if len(rows.weights) else 1.0
+    if weight < 1 / MAX_MAGNITUDE or not len(rows.targets):
         return 0.0
-    progress[EVENTS] += 1
+    own = progress[0]
+    own.events += 1
     if len(rows.weights):
-        window = min(progress[EVENTS], _WEIGHT_WINDOW)
-        progress[MEAN_WEIGHT] += (weight - progress[MEAN_WEIGHT]) / window
-        weight /= max(progress[MEAN_WEIGHT], weight / _WEIGHT_WINDOW)
+        weight, own.mean_weight = relative_weight(own.mean_weight, weight, own.events)
     return weight
 
 
 @inner_kernel
-def effect_entry(rows: Rows, row: int, at: int) -> int:
-    """From a place among a row's numbers and then tokens to the place in `Answers.effects`."""
+def effect_entry(rows: Examples, row: int, at: int) -> int:
+    """From a place among a row's numbers and then tokens to the place in `SgdOutputs.effects`."""
     entry: int = rows.numbers.starts[row] + at
     if entry >= rows.numbers.starts[row + 1]:
         entry += len(rows.numbers.values) + rows.tokens.starts[row] - rows.numbers.starts[row + 1]
@@ -75,19 +80,19 @@ def effect_entry(rows: Rows, row: int, at: int) -> int:
 
 
 @inner_kernel
-def pace_at(settings: Settings, events: float, weight: float) -> Pace:
+def pace_at(settings: Settings, events: float, weight: float) -> StepSize:
     rate = settings.learning_rate / (1 + settings.decay * events)
-    return Pace(rate, settings.l2, 1 / settings.batch_size, weight)
+    return StepSize(rate, settings.l2, 1 / settings.batch_size, weight)
 
 
 @inner_kernel
-def scaled_target(target_scale: F64, target: float) -> float:
-    deviation = (target - target_scale[0, CENTER]) * target_scale[0, INVERSE_SCALE]
+def scaled_target(target_scale: RecordArray, target: float) -> float:
+    deviation = (target - target_scale[0].center) * target_scale[0].inverse_scale
     return min(max(deviation, -_TARGET_CLIP), _TARGET_CLIP)
 
 
 @inner_kernel
-def observe_target(target_scale: F64, target: float, events: int) -> None:
+def observe_target(target_scale: RecordArray, target: float, events: int) -> None:
     column = as_int(0)
     is_far = abs(scaled_target(target_scale, target)) > CLIP
     is_unsettled = is_young(target_scale, column) or not unit(target_scale, column)
@@ -95,23 +100,56 @@ def observe_target(target_scale: F64, target: float, events: int) -> None:
         observe(target_scale, column, target)
 
 
-class Model(Stateful, ABC):
+class SgdModel(Stateful, ABC):
     """Scores rows, for two classes until more are added, or for a regression."""
+
+    stored = Stored(
+        {
+            "{encoder,linear}": PART,
+            "target_scale": Records("=", SCALE_FIELDS),
+            "progress": Records("", "events mean_weight"),
+        }
+    )
 
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         self._is_regression = is_regression
         self.encoder = Encoder(spec.max_categories)
-        self.target_scale = np.zeros((1, STATISTICS))
-        self.progress = np.zeros(2)
+        self.target_scale = np.zeros(1, SCALE)
+        self.progress = np.zeros(1, PROGRESS)
         self.linear = Layer(1, spec.batch_size > 1)
+
+    def loaded(self) -> None:
+        size = self.array_bytes()
+        self.reserve(0, 0)
+        require(self.array_bytes() == size and 0 <= self.events < 2**62, "tables of weights")
 
     @property
     def width(self) -> int:
         """The number of scores."""
-        return int(self.linear.table.weights.shape[1])
+        return self.linear.width
+
+    @property
+    def events(self) -> float:
+        return float(self.progress["events"][0])
 
     @abstractmethod
-    def advance(self, spec: Any, settings: Settings, rows: Rows, start: int, out: Answers) -> int:
+    def sized(self, columns: int, scores: int) -> tuple[float, float, int]:
+        """Rough seconds for a row and for a value, and bytes, at this size."""
+
+    def cost(self, extent: Extent, scores: int) -> Cost:
+        known, width = len(self.encoder.scales), self.width
+        scores = max(scores, width)
+        row_s, value_s, size = self.sized(max(extent.columns, known), scores)
+        size += 4 * self.encoder.categories.capacity * (scores - width)
+        # Each new class has every table copied.
+        copying_s = (scores - width) * size / _COPIED_BYTES_PER_S
+        seconds = extent.rows * row_s + extent.values * value_s + copying_s
+        return Cost(seconds, size - self.sized(known, width)[2])
+
+    @abstractmethod
+    def advance(
+        self, spec: Any, settings: Settings, rows: Examples, start: int, out: SgdOutputs
+    ) -> int:
         """Runs the kernel from row `start`, and returns the row where it ran out of room."""
 
     @abstractmethod
@@ -126,11 +164,11 @@ class Model(Stateful, ABC):
         self.linear.add_class()
         self.encoder.limit_for(self.width)
 
-    def run(self, spec: SgdSpec, batch: Batch, targets: F64, detail: bool) -> Answers:
+    def run(self, spec: SgdSpec, batch: Batch, targets: F64, detail: bool) -> SgdOutputs:
         weighted = len(targets) and "weight" in batch.amounts
         weights = batch.weights() if weighted else NO_TARGETS
         lookups = self.encoder.look_up(batch.tokens)
-        rows = Rows(batch.numbers, batch.tokens, lookups, targets, weights, batch.late)
+        rows = Examples(batch.numbers, batch.tokens, lookups, targets, weights, batch.late)
         settings = Settings(
             float(spec.learning_rate),
             float(spec.decay),
@@ -140,7 +178,7 @@ class Model(Stateful, ABC):
             self._is_regression,
         )
         entries = len(batch.numbers.values) + len(batch.tokens.values) + batch.size
-        out = Answers(
+        out = SgdOutputs(
             np.empty((batch.size, max(self.width, 2))), np.zeros(entries) if detail else NO_TARGETS
         )
         if len(targets) and len(batch.fields) > len(self.encoder.scales):
@@ -161,20 +199,32 @@ class Model(Stateful, ABC):
             entry = described.setdefault(source, {"field": source, "importance": 0.0})
             entry["importance"] = np.hypot(entry["importance"], scale * variances[column] ** 0.5)
             if name == source and (step := unit(self.encoder.scales, column)):
-                per_unit = (sign * slopes[column] * min(scale / step, LARGEST)).tolist()
+                per_unit = (sign * slopes[column] * min(scale / step, MAX_MAGNITUDE)).tolist()
                 by_class = dict(zip(keys, per_unit, strict=False))
                 entry["weight"] = per_unit[0] if self.width == 1 else by_class
         ranked = sorted(described.values(), key=lambda entry: -entry["importance"])
         return [e | {"importance": float(e["importance"])} for e in ranked[:_SUMMARY_FIELDS]]
 
 
+def _scores_for(classes: int) -> int:
+    return classes if classes > 2 else 1
+
+
 class SgdClassifier(Classifier[SgdClassifierSpec]):
-    model_type: ClassVar[type[Model]]
+    model_type: ClassVar[type[SgdModel]]
     examples = EXAMPLES
+
+    stored = Stored({"model": PART})
 
     def __init__(self, spec: SgdClassifierSpec) -> None:
         super().__init__(spec)
         self.model = self.model_type(spec, is_regression=False)
+
+    def loaded(self) -> None:
+        require(self.model.width == _scores_for(len(self.classes)), "classes")
+
+    def cost(self, extent: Extent) -> Cost:
+        return self.model.cost(extent, _scores_for(self.answer_size(extent.outline, False)))
 
     def class_added(self) -> None:
         if len(self.classes) > 2:
@@ -203,12 +253,20 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
 
 
 class SgdRegressor(Regressor[SgdRegressorSpec]):
-    model_type: ClassVar[type[Model]]
+    model_type: ClassVar[type[SgdModel]]
     examples = EXAMPLES
+
+    stored = Stored({"model": PART})
 
     def __init__(self, spec: SgdRegressorSpec) -> None:
         super().__init__(spec)
         self.model = self.model_type(spec, is_regression=True)
+
+    def loaded(self) -> None:
+        require(self.model.width == 1, "weights")
+
+    def cost(self, extent: Extent) -> Cost:
+        return self.model.cost(extent, 1)
 
     def learn_values(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
         answers, effects = self.model.run(self.spec, batch, targets, detail)

@@ -45,6 +45,7 @@ class SupervisedSpec(Spec):
 
 class ClassifierSpec(SupervisedSpec):
     operating = SupervisedSpec.operating | {"threshold", "max_classes"}
+    inherited = Spec.inherited | {"positive_label"}
 
     default_label: ClassLabel | None = Field(
         None, description="Learned for a remembered event whose label never comes."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, inner_kernel, inner_summing_kernel
+from rillet.kernels import F32, F64, inner_kernel
 from rillet.learners.supervised.loss import NEGLIGIBLE, Lesson, Miss, judge
 
 _PRIOR = 0.4
@@ -38,7 +38,7 @@ def blend(weights: F64, opinions: F32, scores: F32) -> None:
         scores[output] = min(max(total, -_SCORE_LIMIT), _SCORE_LIMIT)
 
 
-@inner_summing_kernel
+@inner_kernel(reorders_sums=True)
 def _step(stack: Stack, opinions: F32, gradient: F32, miss: Miss, trust: float, work: F64) -> None:
     weights, covariance = stack
     count, slopes, moves = len(weights), work[0], work[1]

@@ -6,15 +6,16 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.kernels import F32, F64, Bools, as_int, inner_kernel
-from rillet.learners.ids import NONE
-from rillet.learners.state import grown
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.running import MAX_MAGNITUDE, difference
 from rillet.learners.supervised.encoding import Vocabulary, category_slot
-from rillet.learners.supervised.interval import LARGEST, followed_size
+from rillet.learners.supervised.interval import followed_size
 from rillet.learners.supervised.layer import Inputs
-from rillet.learners.supervised.scaling import INVERSE_SCALE
 from rillet.learners.supervised.views import Sizes
+from rillet.state.arrays import grown
+from rillet.state.records import RecordArray
 
-# Rows of Trail.labels. A residual is what the plain answer lacked.
+# Examples of Trail.labels. A residual is what the plain answer lacked.
 LAST_TARGET, EARLIER_TARGET, FAST_TARGET, SLOW_TARGET = range(4)
 LAST_RESIDUAL, FAST_RESIDUAL, SLOW_RESIDUAL = range(4, 7)
 LABEL_FACTS = 7
@@ -55,7 +56,7 @@ class Trail(NamedTuple):
 
 
 @inner_kernel
-def follows_on(columns: F64, scales: F64, numbers: Sparse, row: int) -> bool:
+def follows_on(columns: F64, scales: RecordArray, numbers: Sparse, row: int) -> bool:
     """Whether the row could be the next in the stream, going by how far its numbers moved.
 
     It is not if a field that only ever creeps, such as a clock, has leapt, or if the smooth fields
@@ -66,7 +67,7 @@ def follows_on(columns: F64, scales: F64, numbers: Sparse, row: int) -> bool:
         column = numbers.columns[at]
         if column >= len(scales) or columns[column, STEPS] < _STEPS_TO_JUDGE:
             continue
-        own, inverse_scale = columns[column], scales[column, INVERSE_SCALE]
+        own, inverse_scale = columns[column], scales[column].inverse_scale
         step = abs(numbers.values[at] - own[LAST_VALUE])
         if 0 < own[LARGEST_STEP] * inverse_scale < _CREEP and step > _LEAP * own[LARGEST_STEP]:
             return False
@@ -102,11 +103,14 @@ def spelled(target: float, output: int, width: int) -> float:
 @inner_kernel
 def note_numbers(columns: F64, numbers: Sparse, row: int) -> None:
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
-        own, number = columns[numbers.columns[at]], min(max(numbers.values[at], -LARGEST), LARGEST)
+        own, number = (
+            columns[numbers.columns[at]],
+            min(max(numbers.values[at], -MAX_MAGNITUDE), MAX_MAGNITUDE),
+        )
         if not own[STEPS]:
             own[LAST_VALUE] = own[RECENT_MEAN] = number
         own[STEPS] += 1
-        step, gap = abs(number - own[LAST_VALUE]), number - own[RECENT_MEAN]
+        step, gap = abs(difference(number, own[LAST_VALUE])), number - own[RECENT_MEAN]
         if step:
             rate = max(1 / own[STEPS], _STEP_RATE)
             own[TYPICAL_STEP] = followed_size(own[TYPICAL_STEP], step, rate)

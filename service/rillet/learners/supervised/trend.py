@@ -9,18 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.batch import Sparse
-from rillet.kernels import F32, F64, as_int, inner_kernel
+from rillet.kernels import F32, as_int, inner_kernel
+from rillet.learners.common.running import follow_rate, is_due, observe, scaled
 from rillet.learners.supervised.layer import BIAS
-from rillet.learners.supervised.scaling import (
-    CENTER,
-    INVERSE_SCALE,
-    LAST,
-    ROWS,
-    follow_rate,
-    is_due,
-    observe,
-    scaled,
-)
+from rillet.state.records import RecordArray
 
 _TREND_PACE = 24.0
 """A trending number's steps, on its scale, are under so many times the rate of that scale."""
@@ -39,28 +31,28 @@ _STILL = Move(1.0, 0.0)
 
 
 @inner_kernel
-def _is_trending(scales: F64, column: int, value: float) -> bool:
+def _is_trending(scales: RecordArray, column: int, value: float) -> bool:
     """Whether the value lies far from the centre, and yet close to the last one."""
-    step = abs(value - scales[column, LAST]) * scales[column, INVERSE_SCALE]
-    creeps = 0 < step < _TREND_PACE * follow_rate(scales[column, ROWS])
+    step = abs(value - scales[column].last) * scales[column].inverse_scale
+    creeps = 0 < step < _TREND_PACE * follow_rate(scales[column].rows)
     return bool(creeps and abs(scaled(scales, column, value)) > 1)
 
 
 @inner_kernel
-def target_trends(target_scale: F64, target: float, score: float) -> bool:
+def target_trends(target_scale: RecordArray, target: float, score: float) -> bool:
     """Whether the target has stayed far from its centre, just as the score foretold.
 
     Where the score is off, the weights are not worth keeping, and a chance slope must not grow.
     """
     own = target_scale[0]
-    deviation = (target - own[CENTER]) * own[INVERSE_SCALE]
-    distance, step = abs(deviation), abs(target - own[LAST]) * own[INVERSE_SCALE]
+    deviation = (target - own.center) * own.inverse_scale
+    distance, step = abs(deviation), abs(target - own.last) * own.inverse_scale
     is_foretold = abs(score - deviation) < _LARGEST_MISS * distance
     return bool(distance > 1 and step < _LARGEST_STEP * distance and is_foretold)
 
 
 @inner_kernel
-def numbers_trend(scales: F64, numbers: Sparse, row: int, sampled: bool) -> bool:
+def numbers_trend(scales: RecordArray, numbers: Sparse, row: int, sampled: bool) -> bool:
     """Whether the row is about to move the scale of a trending number."""
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
         column = as_int(numbers.columns[at])
@@ -70,18 +62,18 @@ def numbers_trend(scales: F64, numbers: Sparse, row: int, sampled: bool) -> bool
 
 
 @inner_kernel
-def _observe(scales: F64, column: int, value: float) -> Move:
+def _observe(scales: RecordArray, column: int, value: float) -> Move:
     """A scale that is new, or that starts afresh, has nothing to carry over."""
     own = scales[column]
-    center, inverse_scale, rows = own[CENTER], own[INVERSE_SCALE], own[ROWS]
+    center, inverse_scale, rows = own.center, own.inverse_scale, own.rows
     observe(scales, column, value)
-    if not inverse_scale or own[ROWS] <= rows:
+    if not inverse_scale or own.rows <= rows:
         return _STILL
-    return Move(own[INVERSE_SCALE] / inverse_scale, (center - own[CENTER]) * own[INVERSE_SCALE])
+    return Move(own.inverse_scale / inverse_scale, (center - own.center) * own.inverse_scale)
 
 
 @inner_kernel
-def follow_number(scales: F64, column: int, value: float, sampled: bool) -> Move:
+def follow_number(scales: RecordArray, column: int, value: float, sampled: bool) -> Move:
     """Observes the value if that is due, and returns the move that its weights must make."""
     if not is_due(scales, column, sampled):
         return _STILL
@@ -91,7 +83,7 @@ def follow_number(scales: F64, column: int, value: float, sampled: bool) -> Move
 
 
 @inner_kernel
-def follow_target(target_scale: F64, target: float) -> Move:
+def follow_target(target_scale: RecordArray, target: float) -> Move:
     """A shrinking scale is forgetting an outlier, so the weights learned under it do not grow."""
     move = _observe(target_scale, as_int(0), target)
     return Move(min(move.ratio, 1.0), move.shift)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I32, as_int, inner_kernel, tight_kernel
-from rillet.learners.ids import NONE
+from rillet.kernels import I32, as_int, inner_kernel, kernel
+from rillet.learners.common.ids import NONE
+from rillet.learners.common.running import CLIP, difference, scaled
 from rillet.learners.supervised.encoding import (
-    Rows,
+    Examples,
     Vocabulary,
     category_key,
     category_row,
@@ -21,7 +22,7 @@ from rillet.learners.supervised.encoding import (
     token_row,
 )
 from rillet.learners.supervised.layer import BIAS, Inputs
-from rillet.learners.supervised.scaling import CENTER, CLIP, INVERSE_SCALE, scaled
+from rillet.state.records import RecordArray
 
 BINS = 16
 LOG_BINS = 15
@@ -57,13 +58,13 @@ class Sizes(NamedTuple):
     """Where the wide view's categories begin."""
 
 
-@tight_kernel
+@kernel
 def wide_slot(column: int) -> int:
     """The number's own slot, which its bins follow."""
     return 1 + column + (BINS + LOG_BINS) * min(column, BINNED_COLUMNS)
 
 
-@tight_kernel
+@kernel
 def deep_slot(column: int) -> int:
     """The number's own slot, which its logarithm's follows."""
     return 1 + DEEP_SLOTS * column
@@ -77,10 +78,10 @@ def _put(view: View, count: int, slot: int, value: float, entry: int) -> int:
 
 @inner_kernel
 def read_row(
-    scales: F64,
+    scales: RecordArray,
     known: Vocabulary,
     whole_numbers: I32,
-    rows: Rows,
+    rows: Examples,
     row: int,
     learning: bool,
     wide: View,
@@ -96,7 +97,7 @@ def read_row(
         column, number = as_int(columns[at]), numbers[at]
         if column >= len(scales):
             continue
-        has_whole |= number == np.floor(number)
+        has_whole |= not difference(number, np.rint(number))
         value, slot = scaled(scales, column, number), wide_slot(column)
         wides = _put(wide, wides, slot, value, at)
         deeps = _put(deep, deeps, deep_slot(column), value, at)
@@ -104,8 +105,8 @@ def read_row(
             continue
         position = _BIN_STRETCH * value / (_BIN_SOFTNESS + abs(value))
         wides = _put(wide, wides, slot + 1 + int(BINS * (position + 1) / 2), 1.0, at)
-        center = scales[column, CENTER]
-        if _SKEWED_FROM < center * scales[column, INVERSE_SCALE] < _SKEWED_TO and number > 0:
+        center = scales[column].center
+        if _SKEWED_FROM < center * scales[column].inverse_scale < _SKEWED_TO and number > 0:
             size = min(max(math.log(number / center) / 2, -_LOG_LIMIT), _LOG_LIMIT)
             log_bin = int((LOG_BINS - 1) * (size / _LOG_LIMIT + 1) / 2)
             wides = _put(wide, wides, slot + 1 + BINS + log_bin, 1.0, at)
@@ -113,8 +114,9 @@ def read_row(
 
     first_category = wides
     for at in range(len(numbers) if has_whole else 0):
-        column, number = as_int(columns[at]), numbers[at]
-        if column < len(scales) and 0 < abs(number) < _LARGEST_WHOLE and number == np.floor(number):
+        column, number = as_int(columns[at]), np.rint(numbers[at])
+        is_whole = 0 < abs(number) < _LARGEST_WHOLE and not difference(numbers[at], number)
+        if column < len(scales) and is_whole:
             may_add = learning and whole_numbers[column] < _WHOLE_NUMBERS
             key = category_key(column, np.uint64(as_int(number)))
             found = category_row(known, column, key, as_int(NONE), learning, may_add)

@@ -34,19 +34,19 @@ if not since then
   redis.call('PEXPIRE', receipts, text(2 * generation_ms))
 end
 
-local verdicts = {}
+local exclusions = {}
 for at = 9, #ARGV, 3 do
   local request, key, fingerprint = unpack(ARGV, at, at + 2)
   local seen = receipt(key)
   if seen and now - seen:sub(#fingerprint + 1) < key_ms then
-    verdicts[#verdicts + 1] = request .. (seen:sub(1, #fingerprint) == fingerprint and 'd' or 'm')
+    exclusions[#exclusions + 1] = request .. (seen:sub(1, #fingerprint) == fingerprint and 'd' or 'm')
   else
     redis.call('HSET', receipts, key, fingerprint .. text(now))
   end
 end
 
 local seq = text(model[3] + 1)
-local header = table.concat({token, model[4], text(now), ticket, table.concat(verdicts, ',')}, ' ')
+local header = table.concat({token, model[4], text(now), ticket, table.concat(exclusions, ',')}, ' ')
 local issued = table.concat({counter, seq, model[2], header}, ' ')
 if payload ~= '' then redis.call('HSET', log, token, payload) end
 redis.call('HSET', log, seq, header)

@@ -1,4 +1,5 @@
-local meta, log, chunks, receipts, old_receipts = unpack(KEYS)
+-- In `meta`, the fields named "folded" are about the checkpoint, and "card" is the description.
+local meta, log, chunks, receipts, old_receipts, staged = unpack(KEYS)
 
 local function now_ms()
   local time = redis.call('TIME')
@@ -8,7 +9,7 @@ end
 -- Lua would print a large number with an exponent.
 local function text(number) return string.format('%d', number) end
 
--- A log entry's header is "token previous-token stamp ticket verdicts". The log holds it under
+-- A log entry's header is "token previous-token stamp ticket exclusions". The log holds it under
 -- its sequence number, and the payload under its token. Nil if it is missing or unreadable.
 local function header_at(seq)
   local header = redis.call('HGET', log, text(seq)) or ''
@@ -32,9 +33,9 @@ end
 -- An expired lease still holds until another worker takes it.
 local function holds_lease(holder) return redis.call('HGET', meta, 'lease') == holder end
 
-local function has_chunks(first_argument)
+local function has_chunks(key, first_argument)
   for at = first_argument, #ARGV do
-    if redis.call('HEXISTS', chunks, ARGV[at]) == 0 then return false end
+    if redis.call('HEXISTS', key, ARGV[at]) == 0 then return false end
   end
   return true
 end

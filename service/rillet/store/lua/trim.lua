@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Removes a few folded entries that other workers have had time to read. Returns whether to go on.
+-- Removes a few checkpointed entries that other workers have had time to read. Returns whether to go on.
 local ENTRIES_PER_CALL, BYTES_PER_CALL = 100, 2 ^ 24
 local model = redis.call('HMGET', meta, 'trimmed', 'folded', 'head')
 if not model[1] then return 0 end

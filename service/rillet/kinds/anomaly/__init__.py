@@ -1,0 +1,22 @@
+"""Anomaly detectors."""
+
+from rillet.engine.kind import Kind
+from rillet.kinds.anomaly.feed import Feed
+from rillet.kinds.anomaly.scores import AlertScorer
+from rillet.kinds.anomaly.verdicts import Judge
+from rillet.learners.anomaly.base import Detector
+
+ANOMALY = Kind(
+    {
+        "auto": "rillet.learners.anomaly.auto:AutoDetector",
+        "gaussian": "rillet.learners.anomaly.gaussian:GaussianDetector",
+        "multivariate": "rillet.learners.anomaly.multivariate:MultivariateDetector",
+        "series": "rillet.learners.anomaly.series:SeriesDetector",
+        "river": "rillet.learners.river.anomaly:RiverDetector",
+    },
+    AlertScorer,
+    Feed,
+    operations=(Judge(),),
+    erasures={"forget_key": Detector.forget_key},
+    routes="rillet.kinds.anomaly.routes",
+)

@@ -1,0 +1,20 @@
+"""Recommenders."""
+
+from rillet.engine.kind import Kind
+from rillet.kinds.recommender.items import SharedCatalogue, UpsertItems
+from rillet.kinds.recommender.scores import RecommendationScorer
+
+RECOMMENDER = Kind(
+    {
+        "auto": "rillet.learners.recommend.auto:AutoRecommender",
+        "factorization": "rillet.learners.recommend.factorization:Factorization",
+    },
+    RecommendationScorer,
+    SharedCatalogue,
+    operations=(UpsertItems(),),
+    erasures={
+        "forget_user": lambda learner, user: learner.forget_user(user),
+        "merge_users": lambda learner, into, source: learner.merge_users(into, source),
+    },
+    routes="rillet.kinds.recommender.routes",
+)

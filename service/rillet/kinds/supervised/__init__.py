@@ -1,0 +1,29 @@
+"""Classifiers and regressors."""
+
+from dataclasses import replace
+
+from rillet.engine.kind import Kind
+from rillet.kinds.supervised.class_scores import ClassScorer
+from rillet.kinds.supervised.feedback import JoinLabels, LateLabels, Remember
+from rillet.kinds.supervised.value_scores import ValueScorer
+
+CLASSIFIER = Kind(
+    {
+        "auto": "rillet.learners.supervised.auto:AutoClassifier",
+        "linear": "rillet.learners.supervised.linear:LinearClassifier",
+        "river": "rillet.learners.river.supervised:RiverClassifier",
+    },
+    ClassScorer,
+    LateLabels,
+    operations=(Remember(), JoinLabels()),
+    routes="rillet.kinds.supervised.routes",
+)
+REGRESSOR = replace(
+    CLASSIFIER,
+    algorithms={
+        "auto": "rillet.learners.supervised.auto:AutoRegressor",
+        "linear": "rillet.learners.supervised.linear:LinearRegressor",
+        "river": "rillet.learners.river.supervised:RiverRegressor",
+    },
+    scorer=ValueScorer,
+)

@@ -1,0 +1,1 @@
+"""What several learners use: id tables, vectors, scaling and searches."""
