@@ -29,7 +29,7 @@ class Limits:
     """Requests waiting on one model in one worker."""
     max_queued_bytes: int = 512 * MIB
     """Memory for all of one worker's requests: their bodies, decoded events and replies."""
-    max_request_bytes: int = 384 * MIB
+    max_request_bytes: int = 448 * MIB
     """The same for one request."""
     max_request_s: float = 120.0
     """Estimated time that a model needs for one request."""

@@ -9,17 +9,7 @@ import time
 from asyncio import sleep
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import aclosing, closing
-from typing import (
-    IO,
-    Any,
-    Concatenate,
-    Generic,
-    NamedTuple,
-    ParamSpec,
-    Protocol,
-    TypeVar,
-    overload,
-)
+from typing import IO, Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 import httpx
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from rillet.engine.budget import MemoryBudget
@@ -11,7 +12,15 @@ from rillet.store.connection import Connection
 from rillet.store.registry import ModelRegistry
 
 DECODING_THREADS = min(os.cpu_count() or 1, 4)
-"""More would seldom finish sooner, and each has working memory that no request is charged for."""
+"""More would seldom finish sooner, and each keeps memory of its own."""
+
+
+class Decoders:
+    """Threads of their own, since PyArrow keeps what each thread has freed."""
+
+    def __init__(self) -> None:
+        self.turns = asyncio.Semaphore(DECODING_THREADS)
+        self.threads = ThreadPoolExecutor(DECODING_THREADS)
 
 
 class Context:
@@ -20,7 +29,8 @@ class Context:
         self.registry = ModelRegistry(connection)
         self.limits = limits
         self.budget = MemoryBudget(limits)
-        self.decoders = asyncio.Semaphore(DECODING_THREADS)
+        self.short_decoders, self.long_decoders = Decoders(), Decoders()
+        """Apart, so that small tables do not wait behind large bodies."""
         self.key_ttl_s = key_ttl_s
         self.tasks: set[asyncio.Task[None]] = set()
 

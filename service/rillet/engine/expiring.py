@@ -5,12 +5,7 @@ import numpy as np
 from rillet.kernels import I64, U64, Bools
 from rillet.learners.common.ids import NONE, IdTable
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stateful, Stored, require
 
 
 def first_occurrences(keys: U64) -> Bools:

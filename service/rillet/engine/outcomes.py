@@ -12,12 +12,7 @@ from rillet.kernels import I64
 from rillet.learners.base import Json
 from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stateful, Stored, require
 
 MAX_OUTCOMES = 100_000
 Note = Json | RilletError | None

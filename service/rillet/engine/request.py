@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections import deque
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -36,6 +37,8 @@ MAX_ENTRY_BYTES = 192 * MIB
 """A worker that fetches an entry holds it twice for a moment."""
 BATCH_VALUE_BYTES = 24
 """Of a value in a batch, and again in the log's payload."""
+DECODING_BYTES_PER_BYTE, MAX_DECODING_BYTES = 24, 128 * MIB
+"""The decoder's own memory, which stops growing at a slice."""
 _keys = random.Random()
 
 
@@ -86,11 +89,9 @@ class Request:
             self.skipped.add(reading.skipped)
 
     async def decode_alone(self, schema: Schema, context: Context, is_logged: bool) -> None:
-        """A few slices at a time, so that the budget can stop it and others can take turns."""
+        """A few slices at a time, so that the budget can stop it."""
         assert self.body
         steps = decode_slices(self.body, schema, context.limits)
-        # The first table also has to wait for PyArrow to be imported.
-        is_slow = len(self.body.data) > INLINE_UP_TO_BYTES or is_table(self.body.content_type)
 
         def step() -> bool:
             taken = list(islice(steps, 2))
@@ -103,16 +104,20 @@ class Request:
                     self.rows.add(batch)
             return len(taken) == 2
 
-        has_more, charged = True, 0
-        while has_more:
-            if is_slow:
-                async with context.decoders:
-                    has_more = await asyncio.to_thread(step)
-            else:
-                has_more = step()
-            held = self._decoded_bytes()
-            self.charge.add(held - charged)
-            charged = held
+        is_long = len(self.body.data) > INLINE_UP_TO_BYTES
+        decoders = context.long_decoders if is_long else context.short_decoders
+        # The first table also has to wait for PyArrow to be imported.
+        is_slow = is_long or is_table(self.body.content_type)
+        working = min(DECODING_BYTES_PER_BYTE * len(self.body.data), MAX_DECODING_BYTES)
+        has_more, charged, loop = True, 0, asyncio.get_running_loop()
+        async with decoders.turns if is_slow else nullcontext():
+            self.charge.add(working)
+            while has_more:
+                has_more = await loop.run_in_executor(decoders.threads, step) if is_slow else step()
+                held = self._decoded_bytes()
+                self.charge.add(held - charged)
+                charged = held
+        self.charge.add(-working)
         self.body, self.goes_alone = None, isinstance(self.rows, Slices)
 
     def _decoded_bytes(self) -> int:

@@ -5,11 +5,7 @@ from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.fields import Fields
 from rillet.learners.registry import new_learner
 from rillet.learners.spec import Spec
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import PART, Stateful, Stored
 
 
 class Estimator(Stateful):

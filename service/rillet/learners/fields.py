@@ -15,12 +15,7 @@ from rillet.events.schema import derived_field, plain_forms, source_field
 from rillet.events.texts import hash_text, mix, starts_of
 from rillet.kernels import I32, I64, U64, kernel
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    Count,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import Count, Stateful, Stored, require
 
 MAX_NAMED_COLUMNS = 16_384
 SHARED_COLUMNS = 1024

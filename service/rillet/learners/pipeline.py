@@ -19,10 +19,7 @@ from rillet.learners.decompose.pca import MAX_EXACT_WIDTH
 from rillet.learners.fields import Columns
 from rillet.learners.registry import new_learner, parse_spec
 from rillet.learners.spec import Purpose, Spec
-from rillet.state.stateful import (
-    PART,
-    Stored,
-)
+from rillet.state.stateful import PART, Stored
 
 MAX_STEPS = 8
 FEEDING_KINDS = ("pca", "nmf")

@@ -5,12 +5,7 @@ import numpy as np
 from rillet.kernels import F64, I64, kernel
 from rillet.learners.base import Json
 from rillet.metrics.tally import SHRINK, mean_of
-from rillet.state.stateful import (
-    FIXED,
-    Count,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import FIXED, Count, Stateful, Stored
 
 BLOCK_LOSSES = 25
 MIN_WINDOW_BLOCKS, MAX_WINDOW_BLOCKS = 40, 400

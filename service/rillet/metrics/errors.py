@@ -9,10 +9,7 @@ from rillet.learners.base import Outputs
 from rillet.metrics.scorer import Scorer, known
 from rillet.metrics.tally import Measures, Span
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    Records,
-    Stored,
-)
+from rillet.state.stateful import Records, Stored
 
 ERRORS = ("error", "mean_error", "last_error")
 NAIVE_FIELDS, NORM_FIELDS = "count mean last", "scale squares"

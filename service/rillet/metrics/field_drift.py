@@ -19,15 +19,7 @@ from rillet.kernels import F64, I32, I64, U64, inner_kernel, kernel
 from rillet.learners.common.running import NOISE
 from rillet.state.arrays import grown, roomy
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    FIXED,
-    Count,
-    Records,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import FIXED, Count, Records, Stateful, Stored, require, within
 
 MAX_WATCHED_COLUMNS = 512
 YOUNG_EVENTS = 50_000

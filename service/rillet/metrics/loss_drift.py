@@ -11,13 +11,7 @@ import numpy as np
 
 from rillet.kernels import F64, inner_kernel, kernel
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    Records,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import Records, Stateful, Stored, require, within
 
 FALSE_ALARM_CHANCE = 1e-5
 """ADWIN's delta: far below the usual 0.002, as the test is repeated for millions of events."""

@@ -13,12 +13,7 @@ from rillet.learners.estimator import Estimator
 from rillet.metrics.field_drift import FieldDrift
 from rillet.metrics.loss_drift import LossDrift
 from rillet.metrics.scorer import Scorer
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import PART, Count, Stateful, Stored
 
 MAX_DRIFTS = 100
 QUIET_EVENTS = 1000

@@ -10,11 +10,7 @@ from rillet.events.batch import Batch
 from rillet.kernels import F64, Array, Bools
 from rillet.learners.base import Json, Outputs
 from rillet.metrics.tally import Measures, Span, Tally
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import PART, Stateful, Stored
 
 
 class Scorer(Stateful, ABC):

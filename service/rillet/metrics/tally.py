@@ -6,12 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F64, I64, LARGEST, kernel
-from rillet.state.stateful import (
-    FIXED,
-    Count,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import FIXED, Count, Stateful, Stored
 
 RECENT_EVENTS = 1000
 MAX_BLOCKS = 64

@@ -6,10 +6,7 @@ import numpy as np
 
 from rillet.kernels import Array
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import Stateful, Stored
 
 RecordArray = Any
 """An array of records, or one record."""

@@ -20,12 +20,7 @@ from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE, IdTable, Index, claim, find
 from rillet.learners.estimator import Estimator
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Count, Stored, require
 
 MAX_ENTRIES, MAX_KEYED_ENTRIES = 5_000, 50_000
 """With keys, the feed holds ten rounds of alerts from 5,000 hosts."""

@@ -9,10 +9,7 @@ from rillet.kernels import F64, Bools
 from rillet.learners.base import Outputs
 from rillet.metrics.scorer import Scorer, where_ready
 from rillet.metrics.tally import Measures, Span, Tally
-from rillet.state.stateful import (
-    PART,
-    Stored,
-)
+from rillet.state.stateful import PART, Stored
 
 
 class AlertScorer(Scorer):

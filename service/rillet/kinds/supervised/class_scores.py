@@ -12,13 +12,7 @@ from rillet.metrics.scorer import Scorer, known
 from rillet.metrics.tally import RECENT_EVENTS, Measures, Span
 from rillet.state.arrays import grown
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    FIXED,
-    Records,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import FIXED, Records, Stored, require, within
 
 MIN_PROBABILITY = 1e-7
 """Keeps the log loss finite for a class that the model had not met."""

@@ -13,14 +13,7 @@ from rillet.learners.base import Outputs
 from rillet.learners.common.blobs import Blobs
 from rillet.learners.fields import Columns
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    FRESH,
-    PART,
-    Count,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import FRESH, PART, Count, Stateful, Stored, require
 
 _ENTRY = np.dtype([("column", "<i4"), ("bits", "<u8")])
 _ESTIMATES = "value", "low", "high"

@@ -36,11 +36,7 @@ from rillet.learners.anomaly.spreads import CENTRE, SPREAD_STATISTICS, VARIANCE
 from rillet.learners.anomaly.watched import WatchedFields, is_measurement
 from rillet.learners.base import Json
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    PART,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stored, require
 
 DEFAULT_HALF_LIFE = 2000
 STRANGE_SCORE = 2.5

@@ -15,11 +15,7 @@ from rillet.learners.base import Cost, Extent, Json, Learner, Outputs
 from rillet.learners.common.ids import NONE, IdTable
 from rillet.learners.common.samples import table_events
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    PART,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stored, require
 
 MAX_REASONS = 3
 MAX_SCORE = 1e9

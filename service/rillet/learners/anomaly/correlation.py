@@ -5,12 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import (
-    F64,
-    I32,
-    I64,
-    inner_kernel,
-)
+from rillet.kernels import F64, I32, I64, inner_kernel
 from rillet.learners.common.running import difference
 
 # A pair's moments cover the events that hold both fields. "High" is the one in the higher slot.

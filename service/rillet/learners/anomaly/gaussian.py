@@ -28,11 +28,7 @@ from rillet.learners.anomaly.watched import MAX_MAGNITUDE, WatchedFields, capped
 from rillet.learners.base import Json
 from rillet.learners.common.running import difference
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    PART,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stored, require
 
 MAX_FIELDS, MAX_KEYED_FIELDS = 32_768, 256
 GLITCH_SIGMAS = 1e4

@@ -50,9 +50,7 @@ from rillet.learners.anomaly.tracking import (
 from rillet.learners.base import Json, Outputs
 from rillet.learners.common.running import difference
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    Stored,
-)
+from rillet.state.stateful import Stored
 
 DEFAULT_HALF_LIFE = 350
 ENVELOPE_HALF_LIVES = 6

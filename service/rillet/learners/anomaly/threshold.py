@@ -7,14 +7,7 @@ import numpy as np
 
 from rillet.kernels import F32, F64, Bools, kernel
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    FIXED,
-    PART,
-    Count,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import FIXED, PART, Count, Stateful, Stored, require
 
 ALERTS_IN_WINDOW = 64
 """The window of scores is long enough to hold so many alerts, within these bounds."""

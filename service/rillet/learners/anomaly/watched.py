@@ -7,13 +7,7 @@ import numpy as np
 from rillet.events.batch import Sparse
 from rillet.events.schema import source_field
 from rillet.kernels import I32, inner_kernel, kernel
-from rillet.state.stateful import (
-    Count,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import Count, Stateful, Stored, require, within
 
 MAX_MAGNITUDE = 1e100
 """Detectors cap values here, so that sums of their squares stay finite."""

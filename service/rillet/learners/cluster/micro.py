@@ -24,16 +24,7 @@ from rillet.learners.common.scaling import MIN_VARIANCE, Moments, Scaling, fit_s
 from rillet.learners.common.schedule import solves_are_slow
 from rillet.learners.common.vectors import MAX_SLOTS, Rows, Vectorizer
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    FIXED,
-    PART,
-    At,
-    Count,
-    Records,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import FIXED, PART, At, Count, Records, Stored, require, within
 
 MicroSpec = TypeVar("MicroSpec", bound=ClustererSpec)
 

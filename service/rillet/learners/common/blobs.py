@@ -5,13 +5,7 @@ import numpy as np
 from rillet.events.texts import Texts, starts_of
 from rillet.kernels import I64, U8, kernel
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    Count,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import Count, Stateful, Stored, require, within
 
 
 @kernel

@@ -12,14 +12,7 @@ from rillet.kernels import I32, I64, U64, Bools, as_int, inner_kernel, kernel
 from rillet.learners.common.prefetch import prefetch
 from rillet.state.arrays import grown, roomy
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    At,
-    Records,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import At, Records, Stateful, Stored, require, within
 
 NONE = -1
 USAGE = uniform_record(np.int64, "count used oldest newest free evicted limit")

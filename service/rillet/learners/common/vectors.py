@@ -10,13 +10,7 @@ from rillet.events.texts import mix
 from rillet.kernels import F64, I32, I64, Bools, kernel
 from rillet.learners.common.ids import NONE, IdTable, Index, claim, find
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import PART, Stateful, Stored, require, within
 
 MAX_SLOTS = 20_000
 OWN_SLOTS = 64

@@ -12,12 +12,7 @@ from rillet.kernels import F64, I64, Bools
 from rillet.learners.base import Json, Learner, Outputs, SpecType, stack_outputs
 from rillet.learners.common.samples import table_events
 from rillet.learners.common.vectors import Rows, Vectorizer
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Count, Stored, require
 
 MAX_COMPONENTS = 256
 _ELEMENT = re.compile(r"(.+)\[(0|[1-9]\d{0,4})\]")

@@ -8,10 +8,7 @@ from rillet.kernels import F64, Bools, kernel
 from rillet.learners.common.scaling import Moments, ratio
 from rillet.learners.common.vectors import Rows
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import Stateful, Stored
 
 
 class PairSums(NamedTuple):

@@ -25,12 +25,7 @@ from rillet.learners.decompose.base import (
 )
 from rillet.learners.spec import Purpose, Spec
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    FIXED,
-    Count,
-    Stored,
-    require,
-)
+from rillet.state.stateful import FIXED, Count, Stored, require
 
 MAX_CODING_SWEEPS, USUAL_SWEEPS = 100, 5
 CODING_TOLERANCE = 1e-9

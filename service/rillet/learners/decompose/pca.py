@@ -25,11 +25,7 @@ from rillet.learners.decompose.covariance import Covariance
 from rillet.learners.decompose.sketch import Sketch
 from rillet.learners.spec import Spec
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    PART,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stored, require
 
 DEFAULT_VARIANCE = 0.99
 MAX_EXACT_WIDTH = 512

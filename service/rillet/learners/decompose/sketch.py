@@ -11,11 +11,7 @@ from rillet.kernels import F64, kernel
 from rillet.learners.common.scaling import Scaling, ratio
 from rillet.learners.common.vectors import Rows
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import Stateful, Stored, require
 
 RANDOM_PROBES = 16
 NEGLIGIBLE = 1e-10

@@ -10,14 +10,7 @@ from rillet.kernels import F64, I32, I64, U64, Bools, kernel
 from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE, IdTable, Index, claim
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import PART, Count, Stateful, Stored, require, within
 
 GONE = np.iinfo(np.int64).max
 """When a dropped node was born, which makes all its edges stale."""

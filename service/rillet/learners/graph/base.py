@@ -18,13 +18,7 @@ from rillet.learners.common.vectors import MAX_WEIGHT
 from rillet.learners.graph.adjacency import Adjacency
 from rillet.learners.graph.spec import GraphSpec
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import PART, Count, Stored, require, within
 
 NODE_COST = 4
 """A graph's size is in edges, and a node costs a solve as much as so many of them."""

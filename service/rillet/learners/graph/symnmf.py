@@ -15,9 +15,7 @@ from rillet.learners.common.ids import NONE
 from rillet.learners.graph.cuts import NormalizedCut
 from rillet.learners.graph.embedding import normalised
 from rillet.learners.graph.spec import GraphSpec
-from rillet.state.stateful import (
-    Stored,
-)
+from rillet.state.stateful import Stored
 
 UPDATES = 30
 START_SHARE = 0.2

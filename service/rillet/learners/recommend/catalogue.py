@@ -12,13 +12,7 @@ from rillet.kernels import F64, I64, U64, Array, as_int, inner_kernel, kernel
 from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE, IdTable, Index, claim, find
 from rillet.state.records import RecordArray, Table, record
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import PART, Stateful, Stored, require, within
 
 MAX_CATEGORIES = 32
 MAX_TRAITS = 48

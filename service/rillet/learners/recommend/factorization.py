@@ -30,10 +30,7 @@ from rillet.learners.recommend.samples import shop_events
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.learners.recommend.users import forget, merge
 from rillet.learners.recommend.workspace import scratch
-from rillet.state.stateful import (
-    PART,
-    Stored,
-)
+from rillet.state.stateful import PART, Stored
 
 TOP_ITEMS = 20
 EVENT_S, USER_BYTES, ITEM_BYTES = 1e-5, 90, (200, 1550)

@@ -5,16 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.events.texts import mix
-from rillet.kernels import (
-    F32,
-    F64,
-    I64,
-    U64,
-    Bools,
-    as_int,
-    inner_kernel,
-    kernel,
-)
+from rillet.kernels import F32, F64, I64, U64, Bools, as_int, inner_kernel, kernel
 from rillet.learners.common.ids import NONE, Index, claim, find
 from rillet.learners.recommend.blend import train
 from rillet.learners.recommend.candidates import is_blocked

@@ -22,14 +22,7 @@ from rillet.learners.recommend.popularity import (
 from rillet.learners.recommend.ratings import RATED, RATER, SCALE, Ratings
 from rillet.learners.recommend.spec import RecommenderSpec
 from rillet.state.records import RecordArray, Table
-from rillet.state.stateful import (
-    FIXED,
-    PART,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import FIXED, PART, Stateful, Stored, require, within
 
 FLOAT = np.dtype("<f4")
 MIN_STEP = 16

@@ -31,13 +31,7 @@ from rillet.learners.recommend.catalogue import Listings
 from rillet.learners.recommend.kinship import standard_rating
 from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import reach
-from rillet.learners.recommend.popularity import (
-    LASTING,
-    SURGING,
-    TRENDING,
-    Popularity,
-    log_count,
-)
+from rillet.learners.recommend.popularity import LASTING, SURGING, TRENDING, Popularity, log_count
 from rillet.learners.recommend.ratings import fetch_rated
 from rillet.learners.recommend.workspace import Workspace
 from rillet.state.records import RecordArray

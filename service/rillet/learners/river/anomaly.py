@@ -15,10 +15,7 @@ from rillet.learners.base import Cost, Extent, Json
 from rillet.learners.river.inputs import INLINE_ROWS, Features, Inputs
 from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
-from rillet.state.stateful import (
-    PART,
-    Stored,
-)
+from rillet.state.stateful import PART, Stored
 
 NUMBER_RANGE = 4.0
 """The trees divide up the space within so many standard deviations of the mean."""

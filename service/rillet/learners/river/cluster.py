@@ -16,11 +16,7 @@ from rillet.learners.cluster.base import NOT_READY, Clusterer
 from rillet.learners.river.inputs import INLINE_ROWS, MAX_DEVIATIONS, Features, Inputs
 from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stored,
-)
+from rillet.state.stateful import PART, Count, Stored
 
 FIELDS_AT_UNIT_RADIUS = 4
 COORDINATE_BYTES = 100

@@ -15,15 +15,7 @@ from rillet.learners.common.vectors import Rows, Vectorizer
 from rillet.learners.fields import SPARSE_DENSITY
 from rillet.state.arrays import grown
 from rillet.state.records import RecordArray
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Records,
-    State,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Count, Records, State, Stateful, Stored, require
 
 MAX_INPUTS = 1024
 MAX_DEVIATIONS = 20.0

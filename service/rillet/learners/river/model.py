@@ -10,11 +10,7 @@ import numpy as np
 from rillet.errors import Damaged, Incompatible
 from rillet.kernels import U8
 from rillet.learners.river.params import RiverSpec
-from rillet.state.stateful import (
-    At,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import At, Stateful, Stored
 
 PICKLE = "pickle"
 _PICKLE_PROTOCOL = 5

@@ -9,12 +9,7 @@ from rillet.learners.river.inputs import INLINE_ROWS, Features, Inputs, dither
 from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
 from rillet.limits import MIB
-from rillet.state.stateful import (
-    PART,
-    Count,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import PART, Count, Stateful, Stored
 
 MAX_BYTES = 64 * MIB
 MAX_LEAVES = 4096

@@ -19,12 +19,7 @@ from rillet.learners.river.predictor import Predictor
 from rillet.learners.supervised.base import Classifier, Regressor
 from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec
 from rillet.state.records import RecordArray
-from rillet.state.stateful import (
-    PART,
-    Records,
-    State,
-    Stored,
-)
+from rillet.state.stateful import PART, Records, State, Stored
 
 INPUT_LIMIT = 6.0
 """In standard deviations. Also bounds the split points that a regression leaf keeps."""

@@ -31,12 +31,7 @@ from rillet.learners.supervised.views import (
     wide_slot,
 )
 from rillet.state.arrays import grown
-from rillet.state.stateful import (
-    FIXED,
-    PART,
-    Stored,
-    require,
-)
+from rillet.state.stateful import FIXED, PART, Stored, require
 
 _KEPT_ENTRIES = 64
 """Scratch space for rows with this many numbers and tokens is kept between calls."""

@@ -16,10 +16,7 @@ from rillet.learners.supervised.classes import UNKNOWN, Classes
 from rillet.learners.supervised.explain import explanation_bytes, with_explanations
 from rillet.learners.supervised.interval import Interval
 from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec
-from rillet.state.stateful import (
-    PART,
-    Stored,
-)
+from rillet.state.stateful import PART, Stored
 
 ClassifierSpecType = TypeVar("ClassifierSpecType", bound=ClassifierSpec)
 RegressorSpecType = TypeVar("RegressorSpecType", bound=RegressorSpec)

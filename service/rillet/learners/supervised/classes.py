@@ -6,10 +6,7 @@ import numpy as np
 
 from rillet.events.batch import Label, Labels, label_identity
 from rillet.kernels import I64
-from rillet.state.stateful import (
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import Stateful, Stored
 
 UNKNOWN = -1
 

@@ -6,16 +6,7 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.events.texts import mix
-from rillet.kernels import (
-    F32,
-    F64,
-    I32,
-    I64,
-    U64,
-    as_int,
-    inner_kernel,
-    kernel,
-)
+from rillet.kernels import F32, F64, I32, I64, U64, as_int, inner_kernel, kernel
 from rillet.learners.common.ids import (
     NONE,
     IdTable,
@@ -33,14 +24,7 @@ from rillet.learners.common.running import SCALE, SCALE_FIELDS, is_due, observe
 from rillet.learners.supervised.layer import Inputs, Table
 from rillet.state.arrays import grown, roomy
 from rillet.state.records import RecordArray
-from rillet.state.stateful import (
-    PART,
-    Records,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import PART, Records, Stateful, Stored, require, within
 
 _WEIGHTS_PER_CATEGORY = 16
 """With more classes than this, proportionally fewer categories are kept."""

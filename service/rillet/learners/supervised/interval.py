@@ -8,11 +8,7 @@ from rillet.kernels import F64, inner_kernel, kernel
 from rillet.learners.base import Outputs
 from rillet.learners.common.running import MAX_MAGNITUDE, tracked_quantile
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    Records,
-    Stateful,
-    Stored,
-)
+from rillet.state.stateful import Records, Stateful, Stored
 
 TAIL = 0.05
 """Share of targets meant to fall on each side of the interval."""

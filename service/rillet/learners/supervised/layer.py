@@ -9,22 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import (
-    F32,
-    I32,
-    Array,
-    Bools,
-    inner_kernel,
-)
+from rillet.kernels import F32, I32, Array, Bools, inner_kernel
 from rillet.learners.supervised.loss import Miss
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import (
-    Count,
-    Stateful,
-    Stored,
-    require,
-    within,
-)
+from rillet.state.stateful import Count, Stateful, Stored, require, within
 
 BIAS = 0
 """The slot of the input that is always 1."""

@@ -57,10 +57,7 @@ from rillet.learners.supervised.trend import (
     target_trends,
 )
 from rillet.state.records import RecordArray
-from rillet.state.stateful import (
-    FIXED,
-    Stored,
-)
+from rillet.state.stateful import FIXED, Stored
 
 FIRST_NUMBER = BIAS + 1
 _SHIFTED_BIAS = 0.1

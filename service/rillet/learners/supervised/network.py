@@ -18,12 +18,7 @@ from rillet.learners.supervised.layer import (
     weigh,
 )
 from rillet.learners.supervised.loss import NEGLIGIBLE, Miss
-from rillet.state.stateful import (
-    PART,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Stateful, Stored, require
 
 HIDDEN = 32
 TOLERANCE = 4.0

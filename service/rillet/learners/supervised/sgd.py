@@ -26,13 +26,7 @@ from rillet.learners.supervised.explain import strongest
 from rillet.learners.supervised.layer import Layer, StepSize
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import (
-    PART,
-    Records,
-    Stateful,
-    Stored,
-    require,
-)
+from rillet.state.stateful import PART, Records, Stateful, Stored, require
 
 PROGRESS = uniform_record(np.float64, "events mean_weight")
 _COPIED_BYTES_PER_S = 2e9
