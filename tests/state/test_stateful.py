@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rillet.engine.commands import Saved
+from rillet.engine.commands import SavedVariant
 from rillet.engine.export import from_file, to_file
 from rillet.engine.model import Model
 from rillet.engine.variant import Variant
@@ -61,7 +61,7 @@ def test_an_upgrade_adds_a_field_and_renames_another(release):
     # Snapshots and exports are opened alike.
     for model in (
         opened,
-        Model(Saved.open(from_file(export)).live),
+        Model(SavedVariant.open(from_file(export)).live),
         Model.open(copied_state(opened)),
     ):
         assert (model.live.learner.rows, model.live.learner.largest.tolist()) == (50, [-1, -1])

@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
-from rillet.engine.commands import Saved
+from rillet.engine.commands import SavedVariant
 from rillet.engine.manifest import FORMAT, Manifest, read_state
 from rillet.engine.model import Model
 from tests.stored.fixture import (
@@ -87,7 +87,7 @@ def test_every_stored_value_is_kept_or_migrated(fixture):
     model = Model.open(copy.deepcopy(stored))
     assert_kept(stored, copied_state(model))
     stored = stored_state(fixture, model.snapshots["early"]["manifest"])
-    assert_kept(stored, copied_state(Saved.open(copy.deepcopy(stored))))
+    assert_kept(stored, copied_state(SavedVariant.open(copy.deepcopy(stored))))
 
 
 def test_a_checkpoint_answers_as_it_did(api, redis_server, path, fixture, name):

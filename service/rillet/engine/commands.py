@@ -162,7 +162,7 @@ def erase(model: Model, method: str, hashes: list[int]) -> None:
         model.erasures.append(Erasure(model.seq, model.clock, method, hashes))
 
 
-class Saved(NamedTuple):
+class SavedVariant(NamedTuple):
     """A snapshot or an export, opened."""
 
     live: Variant
@@ -171,7 +171,7 @@ class Saved(NamedTuple):
     rest: State
 
     @classmethod
-    def open(cls, state: State) -> "Saved":
+    def open(cls, state: State) -> "SavedVariant":
         rest = dict(state)
         live = Variant.open(take(rest, LIVE))
         counts = rest.pop("events", None), rest.pop("uploads", None)
@@ -185,9 +185,9 @@ class Saved(NamedTuple):
         return self.live.state(LIVE) | {"events": self.events, "uploads": self.uploads}
 
 
-def open_snapshot(model: Model, state: State, seq: int, erasures: list[Erasure]) -> Saved:
+def open_snapshot(model: Model, state: State, seq: int, erasures: list[Erasure]) -> SavedVariant:
     """As it was saved at `seq`, less what has been erased since."""
-    saved = Saved.open(state)
+    saved = SavedVariant.open(state)
     for erasure in erasures:
         if erasure.seq > seq:
             model.kind.erasures[erasure.method](saved.live.learner.last_step(), *erasure.hashes)
@@ -233,7 +233,7 @@ def drop_snapshot(model: Model, tag: str) -> None:
     _prune_erasures(model)
 
 
-def _go_live(model: Model, saved: Saved) -> None:
+def _go_live(model: Model, saved: SavedVariant) -> None:
     model.install(saved.live)
     model.events, model.uploads, model.counts_from_zero = saved.events, saved.uploads, None
     _restart_comparisons(model)
@@ -256,7 +256,7 @@ def restore(model: Model, tag: str, staged: State | None = None) -> None:
 
 @command("replace_model", manifest=_given_manifest)
 def replace_model(model: Model, manifest: str, staged: State) -> None:
-    adopt(model, Saved.open(staged))
+    adopt(model, SavedVariant.open(staged))
 
 
 @command("merge", manifest=_given_manifest)
@@ -276,7 +276,7 @@ def exported_state(model: Model) -> State:
     return model.live_state() | (model.side_state() if model.side.exported else {})
 
 
-def adopt(model: Model, exported: Saved) -> None:
+def adopt(model: Model, exported: SavedVariant) -> None:
     if model.side.exported:
         model.side.load(take(exported.rest, f"{model.side.key}."))
         for name, challenger in model.challengers.items():

@@ -14,7 +14,7 @@ from rillet.engine.context import Context
 from rillet.engine.follower import Follower
 from rillet.engine.kind import Predictions
 from rillet.engine.model import Model
-from rillet.engine.reader import EXPLAIN, Query, Reader
+from rillet.engine.reader import EXPLAIN, ModelQuery, Reader
 from rillet.engine.request import Request, claim_for, is_slight
 from rillet.engine.schemas import PREDICT, Schemas
 from rillet.engine.variant import stored_spec
@@ -71,7 +71,7 @@ class ModelHandle:
         """What `at` finds in the current model, and whether Redis was out of reach."""
         self._reader.check_room()
         found: tuple[Value, bool] = await self._reader.submit(
-            Query("query", self._uncharged, at=at, slow=slow)
+            ModelQuery("query", self._uncharged, at=at, slow=slow)
         )
         return found
 

@@ -30,7 +30,7 @@ EXPLAIN = "explain"
 
 
 @dataclass(slots=True, kw_only=True)
-class Query(Request):
+class ModelQuery(Request):
     """A read that brings no events."""
 
     at: Callable[[Model], Any]
@@ -87,7 +87,7 @@ class Reader:
     async def _answer(self, waiting: deque[Request], stale: bool) -> None:
         model = self._follower.model
         for query in waiting:
-            if isinstance(query, Query):
+            if isinstance(query, ModelQuery):
                 try:
                     found = (
                         await asyncio.to_thread(query.at, model) if query.slow else query.at(model)

@@ -58,7 +58,7 @@ def _tried(model: Model) -> Model:
 
 
 def _from_export(state: State) -> Model:
-    saved = commands.Saved.open(state)
+    saved = commands.SavedVariant.open(state)
     model = Model(saved.live)
     commands.adopt(model, saved)
     return _tried(model)
@@ -193,7 +193,7 @@ async def restore(
             raise _kept(name, cause) from None
     for snapshot in model.snapshots.values():
         state = await next_state()
-        saved = await _opened("restored", lambda: commands.Saved.open(state))  # noqa: B023
+        saved = await _opened("restored", lambda: commands.SavedVariant.open(state))  # noqa: B023
         if saved.rest or not Schemas(spec).suit(saved.live.spec):
             raise Invalid("the body cannot be restored: a snapshot is of another model")
         snapshot["manifest"] = (await _stage(engine, name, saved.state)).text().decode()

@@ -19,7 +19,6 @@ from rillet.limits import Limits
     NAME_TOO_LONG,
     TOO_LONG,
 ) = np.arange(9)  # Numba would compile `note_fault` again for each plain int.
-_FAULT, _CELL = range(2)
 
 _DETAILS = {
     INFINITE: "{field} must be a finite number; received {value}",
@@ -34,14 +33,16 @@ _DETAILS = {
 
 
 def no_faults(rows: int) -> I32:
+    """For each row, its fault and the cell that has it."""
     return np.zeros((rows, 2), np.int32)
 
 
 @kernel
 def note_fault(faults: I32, row: int, fault: np.integer, cell: int) -> None:
     """Keeps a row's first fault."""
-    if faults[row, _FAULT] == _FINE:
-        faults[row, _FAULT], faults[row, _CELL] = fault, cell
+    earlier, _ = faults[row]
+    if earlier == _FINE:
+        faults[row] = np.int32(fault), np.int32(cell)
 
 
 def describe(faults: I32, row: int, grid: Grid, plan: Plan, limits: Limits) -> Problem | None:

@@ -23,7 +23,7 @@ from rillet.events.cells import (
 from rillet.events.memo import memoized
 from rillet.events.scanning import MAX_INTEGER_BYTES, claim_slot, key_table, write_integer
 from rillet.events.texts import Texts, hash_bytes, mix
-from rillet.kernels import I32, I64, U8, U64, kernel
+from rillet.kernels import I32, I64, U8, U64, Array, inner_kernel, kernel
 from rillet.limits import Limits
 
 _NIL, _BOOLEAN, _UNSIGNED, _SIGNED, _FLOAT, _STRING, _DIGITS, _LIST, _OBJECT = range(9)
@@ -33,9 +33,9 @@ _FINE, _NOT_AN_OBJECT, _TOO_DEEP = range(3)
 # in a list or one of these.
 _KEY, _MEMBER = np.array([-1, -2])
 _ROOT, _FULL = np.array([-1, -2])
-_PARENT, _STEP, _KEY_START, _KEY_END, _STEP_PARTS = range(5)
-# An open list or object: its path, its number of items, and how many of them have been read.
-_PATH, _SIZE, _READ, _IS_LIST, _STACK_PARTS = range(5)
+_STEP = np.dtype([(name, np.int32) for name in ("parent", "step", "key_start", "key_end")])
+_OPEN = np.dtype([(name, np.int64) for name in ("path", "length", "read", "is_list")])
+"""A list or object that is being read: its number of items, and how many have been read."""
 
 _SHARED_STARTS, _SHARED_DATA = SHARED_TEXTS
 _PACKED_INTEGER_BYTES = 9
@@ -69,7 +69,7 @@ class _Paths(NamedTuple):
 
     table: U64
     columns: I32
-    steps: I32
+    steps: Array
     keys: U8
     found: I64
 
@@ -116,21 +116,21 @@ def _find_path(paths: _Paths, parent: int, step: int, packed: U8, first: int, la
         column = paths.found[0]
         if column == len(paths.steps):
             return int(_FULL)
-        key_start = paths.steps[column - 1, _KEY_END] if column else 0
+        key_start = paths.steps[column - 1].key_end if column else 0
         for at in range(first, last):
             paths.keys[key_start + at - first] = packed[at]
         added = paths.steps[column]
-        added[_PARENT], added[_STEP] = parent, step
-        added[_KEY_START], added[_KEY_END] = key_start, key_start + last - first
+        added.parent, added.step = parent, step
+        added.key_start, added.key_end = key_start, key_start + last - first
         paths.columns[slot] = column
         paths.found[0] += 1
     return int(paths.columns[slot])
 
 
 @kernel
-def _is_path(steps: I32, keys: U8, column: int, packed: U8, first: int, last: int) -> bool:
-    key_start = steps[np.uint64(column), _KEY_START]
-    if steps[np.uint64(column), _KEY_END] - key_start != last - first:
+def _is_path(steps: Array, keys: U8, column: int, packed: U8, first: int, last: int) -> bool:
+    key_start = steps[np.uint64(column)].key_start
+    if steps[np.uint64(column)].key_end - key_start != last - first:
         return False
     at = first
     while at < last and keys[np.uint64(key_start + at - first)] == packed[np.uint64(at)]:
@@ -138,13 +138,49 @@ def _is_path(steps: I32, keys: U8, column: int, packed: U8, first: int, last: in
     return at == last
 
 
+@inner_kernel(inline="llvm")
+def _next_column(
+    paths: _Paths, guess: int, parent: int, step: int, packed: U8, first: int, last: int
+) -> int:
+    """Events mostly repeat the first one's order, so a guess saves hashing."""
+    if (
+        guess < paths.found[0]
+        and paths.steps[np.uint64(guess)].parent == parent
+        and paths.steps[np.uint64(guess)].step == step
+        and _is_path(paths.steps, paths.keys, guess, packed, first, last)
+    ):
+        return guess
+    return _find_path(paths, parent, step, packed, first, last)
+
+
+@inner_kernel(inline="llvm")
+def _magnitude(kind: int, payload: int) -> np.uint64:
+    return np.uint64(-payload if kind == _SIGNED and payload < 0 else payload)
+
+
+@inner_kernel(inline="llvm")
+def _pool(packed: U8, at: int, kind: int, payload: int, pool: Texts, text: int) -> int:
+    """Adds a string, or an integer that no float holds, as text. Returns where it ends."""
+    end = pool.starts[text]
+    if kind < _STRING:
+        is_negative = kind == _SIGNED and payload < 0
+        pool.starts[text + 1] = write_integer(
+            pool.data, end, _magnitude(kind, payload), is_negative
+        )
+        return at
+    for offset in range(payload):
+        pool.data[np.uint64(end + offset)] = packed[np.uint64(at + offset)]
+    pool.starts[text + 1] = end + payload
+    return at + payload
+
+
 @kernel
 def _walk(
-    packed: U8, stack: I64, paths: _Paths, cells: Cells, pool: Texts, flaws: U8
+    packed: U8, stack: Array, paths: _Paths, cells: Cells, pool: Texts, flaws: U8
 ) -> tuple[int, int, int]:
     """Returns the numbers of cells (or _FULL), texts and flawed rows."""
     at = cell = flawed = left_in_body = cells.starts[0]
-    text, steps = len(_SHARED_STARTS) - 1, paths.steps
+    text = len(_SHARED_STARTS) - 1
     for shared, start in enumerate(_SHARED_STARTS):
         pool.starts[shared] = start
     for shared, byte in enumerate(_SHARED_DATA):
@@ -161,8 +197,8 @@ def _walk(
             if read == size:
                 depth -= 1
                 outer = stack[depth]
-                parent, size, read = outer[_PATH], outer[_SIZE], outer[_READ]
-                in_list = outer[_IS_LIST] == 1
+                parent, size, read = outer.path, outer.length, outer.read
+                in_list = outer.is_list == 1
                 continue
             step, key_at, key_end = read, at, at
             read += 1
@@ -174,25 +210,15 @@ def _walk(
                 continue
             if in_list and kind == _STRING:
                 step = _MEMBER
-            # Events mostly repeat the first one's order, which saves hashing.
-            column += 1
-            if not (
-                column < paths.found[0]
-                and steps[np.uint64(column), _PARENT] == parent
-                and steps[np.uint64(column), _STEP] == step
-                and _is_path(steps, paths.keys, column, packed, key_at, key_end)
-            ):
-                column = _find_path(paths, parent, step, packed, key_at, key_end)
+            column = _next_column(paths, column + 1, parent, step, packed, key_at, key_end)
             if column == _FULL or cell == len(cells.columns):
                 return _FULL, 0, 0
             number, pooled = np.nan, NO_TEXT
-            negative = kind == _SIGNED and payload < 0
-            magnitude = np.uint64(-payload if negative else payload)
             if kind == _FLOAT:
                 number = np.int64(payload).view(np.float64)
             elif kind == _BOOLEAN:
                 pooled = payload
-            elif kind < _STRING and magnitude <= np.uint64(EXACT_INTEGERS):
+            elif kind < _STRING and _magnitude(kind, payload) <= np.uint64(EXACT_INTEGERS):
                 number = float(payload)
             elif kind == _LIST and payload == 0 and depth < len(stack):
                 column, pooled = _find_path(paths, column, _MEMBER, packed, at, at), EMPTY_LIST
@@ -203,22 +229,13 @@ def _walk(
                     flaw = _TOO_DEEP
                     break
                 outer = stack[depth]
-                outer[_PATH], outer[_SIZE] = parent, size
-                outer[_READ], outer[_IS_LIST] = read, in_list
+                outer.path, outer.length = parent, size
+                outer.read, outer.is_list = read, in_list
                 parent, size, read, in_list, depth = column, payload, 0, kind == _LIST, depth + 1
                 continue
             else:
-                end = pool.starts[text]
-                if kind >= _STRING:
-                    for offset in range(payload):
-                        pool.data[np.uint64(end + offset)] = packed[np.uint64(at + offset)]
-                    end += payload
-                    at += payload
-                else:
-                    end = write_integer(pool.data, end, magnitude, negative)
-                pooled = text
+                at, pooled = _pool(packed, at, kind, payload, pool, text), text
                 text += 1
-                pool.starts[text] = end
             place = np.uint64(cell)
             cells.columns[place], cells.numbers[place], cells.texts[place] = column, number, pooled
             cell += 1
@@ -231,7 +248,7 @@ def _walk(
 def _name_paths(steps: bytes, keys: bytes, max_name_bytes: int) -> tuple[str, ...]:
     names: list[str] = []
     root, by_key, member = int(_ROOT), int(_KEY), int(_MEMBER)
-    paths = np.frombuffer(steps, np.int32).reshape(-1, _STEP_PARTS).tolist()
+    paths = np.frombuffer(steps, _STEP).tolist()
     for parent, step, key_start, key_end in paths:
         if step == by_key:
             outer = None if parent == root else names[parent]
@@ -252,7 +269,7 @@ def flatten(packed: bytearray, rows: int, limits: Limits) -> Grid:
     # Lists and objects have paths too, though they are not fields.
     max_paths = min(size, 2 * limits.max_fields)
     table, keys, found = key_table(max_paths), np.empty(size, np.uint8), np.zeros(1, np.int64)
-    steps = np.empty((max_paths, _STEP_PARTS), np.int32)
+    steps = np.empty(max_paths, _STEP)
     room = min(size, limits.max_values)
     starts, flaws = np.zeros(rows + 1, np.int64), np.empty(rows, np.uint8)
     columns, numbers, texts = np.empty(room, np.int32), np.empty(room), np.empty(room, np.int32)
@@ -260,7 +277,7 @@ def flatten(packed: bytearray, rows: int, limits: Limits) -> Grid:
     data = np.empty(size * MAX_INTEGER_BYTES // _PACKED_INTEGER_BYTES + len(_SHARED_DATA), np.uint8)
     filled, pooled, flawed = _walk(
         np.frombuffer(packed, np.uint8),
-        np.empty((limits.max_depth, _STACK_PARTS), np.int64),
+        np.empty(limits.max_depth, _OPEN),
         _Paths(table, np.empty(len(table), np.int32), steps, keys, found),
         Cells(starts, columns, numbers, texts),
         Texts(text_starts, data),
@@ -269,7 +286,7 @@ def flatten(packed: bytearray, rows: int, limits: Limits) -> Grid:
     count = found.item()
     if filled < 0:
         raise too_many_fields(limits) if count == max_paths else too_many_values(limits)
-    key_bytes = keys[: steps.item(count - 1, _KEY_END) if count else 0].tobytes()
+    key_bytes = keys[: steps["key_end"].item(count - 1) if count else 0].tobytes()
     pool = SHARED_TEXTS
     if pooled >= len(_SHARED_STARTS):
         pool = Texts(text_starts[: pooled + 1], data[: text_starts.item(pooled)])

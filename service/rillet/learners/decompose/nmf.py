@@ -227,9 +227,9 @@ class Nmf(Decomposition[NmfSpec]):
         loadings = grown(self.parts.basis, width).T.copy()
         _fit(loadings, code_products, event_products[:width].T.copy(), np.empty(FITTED_TOGETHER))
         lengths = np.linalg.norm(loadings, axis=1)
-        energies = code_products.diagonal() * lengths**2
-        if energies.min() <= IDLE * energies.sum():
-            idle = int(energies.argmin())
+        strengths = code_products.diagonal() * lengths**2
+        if strengths.min() <= IDLE * strengths.sum():
+            idle = int(strengths.argmin())
             lengths[idle] = 0
             loadings[idle] = np.maximum(latest - latest_code @ loadings, 0)
         basis = ratio(loadings, np.linalg.norm(loadings, axis=1, keepdims=True)).T.copy()
@@ -249,9 +249,9 @@ class Nmf(Decomposition[NmfSpec]):
         return answers
 
     def summary(self, fields: list[str]) -> Json:
-        basis, energies = self.parts.basis, self.sums.code_products.diagonal()
+        basis, strengths = self.parts.basis, self.sums.code_products.diagonal()
         layout = self._layout(fields, len(basis))
-        described = zip(ratio(energies, energies.sum()).tolist(), basis.T, strict=True)
+        described = zip(ratio(strengths, strengths.sum()).tolist(), basis.T, strict=True)
         return {
             "ready": bool(len(basis)),
             "components": [

@@ -1,4 +1,4 @@
-"""Makes River's objects, and saves them as the pickles that are their only stored form."""
+"""Makes River's objects, and saves them as the pickles that are their form in Redis."""
 
 import pickle
 import pkgutil
