@@ -18,6 +18,7 @@ from rillet.engine.export import file_pieces, from_file
 from rillet.engine.maintenance import Maintenance, Schedule
 from rillet.engine.manifest import Manifest
 from rillet.engine.request import Request, claim_for
+from rillet.engine.trials import FIRST_PAUSE_S
 from rillet.errors import Damaged, Incompatible, Overloaded, RilletError, Unavailable
 from rillet.events.body import Body
 from rillet.limits import Limits
@@ -211,6 +212,8 @@ class Simulation:
         await asyncio.sleep(LATE_BY_S)
         await self.create()
         await self._calm()
+        # Lost calls can have been counted as deaths, which hold back a new worker.
+        await asyncio.sleep(4 * FIRST_PAUSE_S if self._meta("marks") else 0)
         finals = [await self._sight(w.engine) for w in [*self.workers, self._worker()]]
         await self._compare(finals)
 

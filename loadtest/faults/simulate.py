@@ -73,6 +73,7 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--steps", type=int, default=STEPS, help="for each client")
     options = parser.parse_args()
+    logging.getLogger("rillet").addHandler(logging.NullHandler())
     counts, started = Counter(), time.process_time()
     with tempfile.TemporaryDirectory() as folder, simulator(folder) as run_seed:
         for done, seed in enumerate(range(options.first, options.first + options.seeds), 1):

@@ -94,3 +94,12 @@ async def test_deleting_a_model_ends_its_work(worker, new_worker, monkeypatch, f
     await (new_worker() if from_elsewhere else worker).delete(NAME)
     with pytest.raises(NotFound):
         await asyncio.wait_for(sending, 60)
+
+
+async def test_workers_that_die_together_count_once(worker, new_worker):
+    incarnation = (await worker.store.status()).incarnation
+    store = marks.Marks(worker.context.connection, NAME)
+    for holder in range(3 * trials.LOAD_TRIES):
+        await store.begin_load(marks.Attempt(incarnation, "load", str(holder)), 99, 0, 0)
+    await asyncio.sleep(0.3)
+    assert await new_worker().events() == 0

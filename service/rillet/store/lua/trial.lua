@@ -6,26 +6,28 @@ local model = redis.call('HMGET', meta, 'incarnation', 'marks', 'confirmed', 'ep
 if model[1] ~= incarnation then return {0, (step == 'load' or step == 'entry') and 1 or 0} end
 local marks, confirmed, now = cjson.decode(model[2] or '{}'), tonumber(model[3] or 0), now_ms()
 
-local dead, running, last_death = {}, 0, 0
+-- Workers that began together and died together, as in a power cut, count as one death.
+local dead, deaths, running, last_death = {}, 0, 0, 0
 for other, mark in pairs(marks) do
   if other ~= holder and mark.subject == subject then
     if mark.ends > now then
       running = running + 1
     else
       dead[#dead + 1], last_death = other, math.max(last_death, mark.ends)
+      deaths = math.max(deaths, mark.try)
     end
   end
 end
 
-local own = {subject = subject, ends = now + mark_ms}
+local own = {subject = subject, try = marks[holder] and marks[holder].try or deaths + 1, ends = now + mark_ms}
 if step == 'load' then
-  local over = #dead - ARGV[6]
+  local over = deaths - ARGV[6]
   local pause = math.min(ARGV[7] * 2 ^ over, tonumber(ARGV[8]))
-  if over >= 0 and (running > 0 or now < last_death + pause) then return {#dead, 0} end
+  if over >= 0 and (running > 0 or now < last_death + pause) then return {deaths, 0} end
 elseif step == 'entry' then
   if confirmed >= tonumber(ARGV[7]) then return {0, 1} end
   if running > 0 then return {0, 0} end
-  if #dead >= tonumber(ARGV[6]) then return {#dead, 0} end
+  if deaths >= tonumber(ARGV[6]) then return {deaths, 0} end
 elseif step == 'renew' then
   own = marks[holder] and own
 else
@@ -51,4 +53,4 @@ if next(marks) then
 else
   redis.call('HDEL', meta, 'marks')
 end
-return {#dead, is_allowed}
+return {deaths, is_allowed}
