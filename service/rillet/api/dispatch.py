@@ -19,7 +19,8 @@ from rillet.api.replies import Reply, problem
 from rillet.engine.budget import Charge
 from rillet.engine.engine import Engine
 from rillet.engine.follower import log_failure
-from rillet.errors import RilletError
+from rillet.engine.writer import UNCERTAIN
+from rillet.errors import RilletError, Unavailable
 
 HotTarget = tuple[HotRoute, str]
 """A route and the name of its model."""
@@ -29,7 +30,10 @@ _MODEL_ROUTE = re.compile(r"/v1/models/([!-.0-~]+)/([a-z]+)")
 Deliver = Callable[[Reply], Awaitable[None]]
 
 
-def _failure(error: Exception, model: str = "") -> Reply:
+def _failure(error: BaseException, model: str = "") -> Reply:
+    if not isinstance(error, Exception):
+        # Uvicorn cancels what outlasts the drain, and would answer 500, which nobody retries.
+        return problem(Unavailable(f"the service is stopping; {UNCERTAIN}"))
     if not isinstance(error, RilletError):
         log_failure("A request failed", model, error)
     return problem(error)
@@ -90,7 +94,7 @@ class Dispatcher:
                 role = self._guard.role(path, headers)
                 require(route.role, role)
                 reply = await route.handler(Call(self._engine, role, headers, query, body), name)
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 reply = _failure(error, name)
             self._counters.count(route.name, reply.status, time.perf_counter() - started)
             await deliver(reply)
@@ -115,7 +119,7 @@ class Dispatcher:
             # Routing on the undecoded path keeps a slash within a name or id from splitting it.
             scope["path"] = path.decode("latin-1")
             await self._others(scope, receive, counting)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             reply = _failure(error)
             if not has_replied:
                 await _send(counting, reply)
