@@ -19,6 +19,7 @@ SpecType = TypeVar("SpecType", bound=Spec)
 
 
 ROW_S, VALUE_S = 1.5e-6, 5e-8
+COUNTED_FROM_ROWS = 4000
 NUMBER_BYTES = 22
 """In JSON."""
 
@@ -39,7 +40,7 @@ class Extent(NamedTuple):
     def distinct(self, role: str) -> int:
         """At least the number of ids. Counting them pays only in a large request."""
         ids = self.outline.ids.get(role)
-        if ids is None or self.rows < 1000:
+        if ids is None or self.rows < COUNTED_FROM_ROWS:
             return self.rows if ids else 0
         return len(np.unique(ids.hashes()))
 
