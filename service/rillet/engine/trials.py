@@ -82,12 +82,16 @@ class Trials:
 
     @asynccontextmanager
     async def of_entry(self, position: Position, header: Header) -> AsyncIterator[None]:
-        """Raises Fatal instead of trying it, or Superseded after."""
+        """Raises Fatal instead of trying it, and Superseded before or after."""
         attempt = Attempt(position.incarnation, header.token, secrets.token_hex(8))
         while True:
-            deaths, is_allowed = await self._marks.begin_entry(attempt, header.seq, ENTRY_TRIES)
+            deaths, is_allowed = await self._marks.begin_entry(
+                attempt, position.epoch, header.seq, ENTRY_TRIES
+            )
             if is_allowed:
                 break
+            if deaths < 0:
+                raise Superseded
             if deaths >= ENTRY_TRIES:
                 raise Fatal
             await asyncio.sleep(POLL_S)

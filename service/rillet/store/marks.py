@@ -31,8 +31,11 @@ class Marks:
     ) -> tuple[int, bool]:
         return await self._run("load", attempt, tries, first_pause_s * 1000, longest_pause_s * 1000)
 
-    async def begin_entry(self, attempt: Attempt, seq: int, tries: int) -> tuple[int, bool]:
-        return await self._run("entry", attempt, tries, seq)
+    async def begin_entry(
+        self, attempt: Attempt, epoch: int, seq: int, tries: int
+    ) -> tuple[int, bool]:
+        """The deaths are -1 if a request has been skipped since `epoch`."""
+        return await self._run("entry", attempt, tries, seq, epoch)
 
     async def renew(self, attempt: Attempt) -> bool:
         """False if the model has been deleted."""

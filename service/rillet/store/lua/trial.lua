@@ -25,6 +25,7 @@ if step == 'load' then
   local pause = math.min(ARGV[7] * 2 ^ over, tonumber(ARGV[8]))
   if over >= 0 and (running > 0 or now < last_death + pause) then return {deaths, 0} end
 elseif step == 'entry' then
+  if model[4] ~= ARGV[8] then return {-1, 0} end
   if confirmed >= tonumber(ARGV[7]) then return {0, 1} end
   if running > 0 then return {0, 0} end
   if deaths >= tonumber(ARGV[6]) then return {deaths, 0} end
