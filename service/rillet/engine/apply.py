@@ -67,7 +67,10 @@ class Application:
         first, count = len(self.results), len(part.keys)
         excludes = any(first <= request < first + count for request in self.header.exclusions)
         if count == 1 and excludes:
-            self.results.append(recalled(self.model, part, self.header.exclusions[first]))
+            exclusion = self.header.exclusions[first]
+            if exclusion in _FAILURES:
+                self.model.outcomes.record(part.keys, [_FAILURES[exclusion]], self.model.clock)
+            self.results.append(recalled(self.model, part, exclusion))
             return
         refusal = None if excludes else _refusal(self.model, part)
         if count > 1 and (excludes or refusal or self.singly):
@@ -129,13 +132,14 @@ def _result(
 
 
 def recalled(model: Model, part: Part, exclusion: Exclusion | None) -> Result:
-    """The result of a lone request that is not applied now. With no exclusion, it was before."""
+    """The result of a lone request that is not applied now. Changes nothing.
+
+    With no exclusion, it was applied before.
+    """
     if exclusion is Exclusion.KEY_REUSED:
         return Invalid("this Idempotency-Key was used before, for a different request")
     if exclusion in _FAILURES:
-        failure = type(_FAILURES[exclusion])(_FAILURES[exclusion].detail)
-        model.outcomes.record(part.keys, [failure], model.clock)
-        return failure
+        return type(_FAILURES[exclusion])(_FAILURES[exclusion].detail)
     note, operation, answers = model.outcomes.recall(part.keys[0]), _operation(model, part), None
     if isinstance(note, RilletError):
         return note
