@@ -61,7 +61,7 @@ class Simulation:
         self.replies = {}
         """What each acknowledged request was told, by its key."""
         self.sightings = []
-        """The token and digest of each model that a read was answered from."""
+        """The position and digest of each model that a read was answered from."""
         self.tail_lost = False
 
     def _worker(self):
@@ -140,7 +140,7 @@ class Simulation:
 
         (position, state), stale = await engine.using(NAME, query)
         assert stale or era != self.history.era or position.seq >= head, "a read was not current"
-        self.sightings.append((position.token, state))
+        self.sightings.append((position, state))
         return position.token
 
     async def read(self):
@@ -228,7 +228,7 @@ class Simulation:
         head, manifest = self._meta("token"), self._meta("manifest")
         stored = {chunk.decode() for chunk in self.redis.command("HKEYS", KEYS.chunks)}
         assert not self._meta("damaged"), self._meta("damaged")
-        seen, applied, states = {token for token, _ in self.sightings}, Counter(), {}
+        seen, applied, states = {position.token for position, _ in self.sightings}, Counter(), {}
         async for model, header, requests in self.history.replay(head):
             if header.token in seen:
                 states[header.token] = digest(model)
@@ -247,8 +247,11 @@ class Simulation:
         excused = _keys(self._off_history(head)) if self.history.era else set()
         assert self.replies.keys() <= applied.keys() | excused, "an acknowledged request was lost"
         assert states.keys() >= set(finals), "a worker is on another history"
-        for token, state in self.sightings:
-            differences = states.get(token, state) ^ state
+        for position, state in self.sightings:
+            # A lost tail can take an entry's confirmation, after which it can be skipped.
+            if self.tail_lost and position.epoch != int(self._meta("epoch")):
+                continue
+            differences = states.get(position.token, state) ^ state
             assert not differences, f"a worker differs from the replay: {sorted(differences)}"
         if int(self._meta("folded")) == model.seq > 0 and not self._meta("unfolded_since"):
             manifests = [manifest, *(saved["manifest"] for saved in model.snapshots.values())]

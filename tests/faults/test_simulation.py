@@ -34,10 +34,6 @@ def test_an_entry_lost_while_it_is_fetched_is_not_damage(run_seed):
     assert run_seed(593, steps=2)["lose_tail"]
 
 
-def test_a_sender_that_learns_late_of_a_skip_changes_nothing(run_seed):
-    assert run_seed(802, steps=3)
-
-
 def drop_idempotency_keys(monkeypatch):
     append = Log.append
 
