@@ -240,6 +240,8 @@ class Simulation:
                     assert is_poison or (self.tail_lost and not request.rows), "wrongly skipped"
                 elif exclusion is Exclusion.FATAL:
                     self.faults.counts["fatal entry"] += 1
+                    if self.tail_lost:
+                        self.replies.pop(key, None)  # Its confirmation can have been in the tail.
                 elif exclusion is None:
                     applied[key] += 1
                     self._check_reply(key, result)
