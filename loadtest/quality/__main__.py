@@ -7,7 +7,7 @@ from pathlib import Path
 from loadtest.service import scratch_service
 
 TASKS = [
-    *("classify", "regress", "anomaly", "timeseries", "cluster"),
+    *("late", "clicks", "classify", "regress", "anomaly", "timeseries", "cluster"),
     *("ratings", "topn", "decompose", "spectral", "graph"),
 ]
 

@@ -10,7 +10,7 @@ def score(api, folder, spec):
     ratios = {}
     for name, path in data_sets(folder / "regress"):
         rows = read_rows(path)
-        answers = answers_to(api, {"kind": "regressor"} | spec, rows)
+        answers = answers_to(api, {"kind": "regressor", "objective": "median"} | spec, rows)
         pairs = [(float(row["y"]), answer) for row, answer in zip(rows, answers, strict=True)]
         error = fmean(abs(answer["value"] - truth) for truth, answer in pairs)
         covered = fmean(answer["low"] <= truth <= answer["high"] for truth, answer in pairs)

@@ -28,6 +28,9 @@ PATHS = sorted(FOLDER.glob("format-*/*.msgpack.xz"))
 MIGRATED = re.compile(
     # River's inputs and targets went from plain moments to the running scale.
     r".*\.(inputs\.moments|target_moments)"
+    # These gained a place for the steady answer, and the trail lost its largest steps.
+    r"|.*\.(interval\.tracked|plain_stack\.\w+|referee\.(typical_losses|standings|clocks))"
+    r"|.*\.trail\.columns"
     # A pickle's bytes differ each time that it is made.
     r"|.*\.pickle"
 )
@@ -112,3 +115,10 @@ def test_its_log_is_replayed_and_it_goes_on_learning(api, redis_server, fixture,
         assert answers.get(count) == fixture.answers.get(count)
     assert [*map(set, answers["live"])] == [*map(set, fixture.answers["live"])]
     assert answers["restored"] == within_rounding(fixture.answers["restored"])
+
+
+def test_a_stored_regressor_keeps_its_objective(api, redis_server, name):
+    model = f"/v1/models/{name}"
+    Fixture.read(FOLDER / "format-1/regressor-auto.msgpack.xz").put(redis_server.client, name)
+    assert ok(api.put(model, json={"kind": "regressor"}))["spec"]["objective"] == "median"
+    assert api.put(model, json={"kind": "regressor", "objective": "mean"}).status_code == 409

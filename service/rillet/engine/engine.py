@@ -12,7 +12,7 @@ from rillet.engine.context import Context
 from rillet.engine.handle import ModelHandle
 from rillet.engine.manifest import Manifest, check_format
 from rillet.engine.model import Model
-from rillet.engine.variant import Variant
+from rillet.engine.variant import Variant, stored_spec
 from rillet.engine.warm import warm_spec
 from rillet.errors import Conflict, Invalid, NotFound, Unavailable
 from rillet.learners.base import Json
@@ -142,7 +142,10 @@ class Engine:
 
         async def compare(handle: ModelHandle) -> Json:
             (current, info), _ = await handle.query(lambda held: (held.spec, reports.info(held)))
-            if model.spec not in (handle.original_spec, current):
+            # A program that made the model under an earlier default still finds it.
+            if all(
+                s not in (handle.original_spec, current) for s in (model.spec, stored_spec(given))
+            ):
                 raise Conflict(f"model {name!r} exists with another spec; it was left as it is")
             return {"name": name} | info
 

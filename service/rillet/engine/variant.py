@@ -8,7 +8,7 @@ from rillet.events.batch import Batch
 from rillet.kernels import F64
 from rillet.learners.base import Learner, Outputs
 from rillet.learners.estimator import Estimator
-from rillet.learners.registry import parse_spec
+from rillet.learners.registry import as_stored, parse_spec
 from rillet.learners.spec import Spec
 from rillet.metrics.comparison import Comparison
 from rillet.metrics.scorecard import Scorecard
@@ -17,7 +17,7 @@ from rillet.state.stateful import PART, State, Stateful, Stored
 
 def stored_spec(given: object) -> Spec:
     try:
-        return parse_spec(given)
+        return parse_spec(as_stored(given))
     except Invalid as error:
         raise Damaged(f"the stored spec is not one that this release knows: {error}") from None
 

@@ -17,7 +17,7 @@ from rillet.learners.common.samples import table_events
 from rillet.learners.decompose.base import MAX_COMPONENTS
 from rillet.learners.decompose.pca import MAX_EXACT_WIDTH
 from rillet.learners.fields import Columns
-from rillet.learners.registry import new_learner, parse_spec
+from rillet.learners.registry import as_stored, new_learner, parse_spec
 from rillet.learners.spec import Purpose, Spec
 from rillet.state.stateful import PART, Stored
 
@@ -100,6 +100,10 @@ class PipelineSpec(Spec):
         for key, value in changes.items():
             (given if key in given else given["steps"][-1])[key] = value
         return given
+
+    @classmethod
+    def as_stored(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {"steps": [*map(as_stored, given.get("steps", ()))]}
 
     def chain(self) -> Sequence[Spec]:
         return self.steps

@@ -63,6 +63,10 @@ def learner_for(given: dict[str, Any]) -> type[Learner[Any]]:
     return learner_type(kind, algorithm)
 
 
+def as_stored(given: object) -> object:
+    return learner_for(given).spec_type.as_stored(given) if isinstance(given, dict) else given
+
+
 def parse_spec(given: object) -> Spec:
     """Validates a user's spec and fills in its defaults."""
     if not isinstance(given, dict):

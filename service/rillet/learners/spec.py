@@ -39,6 +39,11 @@ class Spec(BaseModel):
         1_000_000, ge=1, le=100_000_000, description="Ids kept for dedupe_s; the oldest go first."
     )
 
+    @classmethod
+    def as_stored(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A stored spec has every key of its release. This adds what later ones were to it."""
+        return given
+
     def roles(self, purpose: Purpose) -> list[Role]:
         """Kinds add their own. What only learning reads is left out of predictions."""
         roles = [Role("event_id", (self.id_field,), "id")]

@@ -15,8 +15,8 @@ import xxhash
 from rillet.cache import KERNEL_CACHE
 
 MAX_COMPILERS = 4
-SLOWEST_KINDS = "classifier", "recommender", "anomaly", "clusterer"
-"""They go first, and the other kinds then find most of their kernels in the cache."""
+SLOWEST_KINDS = "classifier", "recommender", "anomaly", "clusterer", "graph", "pca", "nmf"
+"""They go first, and the others then find most of their kernels in the cache."""
 logger = logging.getLogger(__name__)
 
 

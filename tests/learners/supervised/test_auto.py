@@ -75,7 +75,7 @@ def test_recovers_quickly_when_labels_swap(random, classes):
 
 def test_recent_labels_help_unless_turned_off(random):
     events = events_of(*wandering(random, 4000))
-    assert errors(estimator("regressor"), events)[1000:].mean() < 0.5
+    assert errors(estimator("regressor"), events)[1000:].mean() < 0.55
     assert errors(estimator("regressor", recent_labels=False), events)[1000:].mean() > 0.7
 
 

@@ -1,7 +1,7 @@
-"""How much each value in a row moved `auto`'s plain answer, against what its field usually does.
+"""How much each value in a row moved `auto`'s answer, against what its field usually does.
 
-An input's effect is its value times the answer's slope along it, which is exact for the linear
-layer and, for the hidden units that are on, the network.
+An input's effect is its value times a slope along it: the mean of the averaged linear layer's and
+the averaged network's, which stand in for the experts that have no slopes.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from rillet.learners.common.linalg import dot
 from rillet.learners.common.running import scaled
 from rillet.learners.supervised.encoding import Examples
 from rillet.learners.supervised.network import pass_back
-from rillet.learners.supervised.plain import MEAN, TOWARD_DEEP, TOWARD_NEAR, Plain
+from rillet.learners.supervised.steady import Experts
 from rillet.learners.supervised.views import Sizes, View
 from rillet.state.records import RecordArray
 
@@ -24,24 +24,21 @@ _LEAST_SPREAD = 1e-3
 
 @inner_kernel
 def attribute(
-    plain: Plain, wide: View, deep: View, sizes: Sizes, on: int, direction: F32, effects: F32
+    experts: Experts, wide: View, deep: View, sizes: Sizes, on: int, direction: F32, effects: F32
 ) -> None:
     """Sets the effect of each of the row's entries on the scores along `direction`."""
-    blend, net = plain.stack.weights, plain.net
-    whole = 1 + blend[MEAN]
-    # Prototypes live in the network's space, so their share goes to it.
-    wide_share = (whole - blend[TOWARD_DEEP] - blend[TOWARD_NEAR]) / 2
+    net = experts.net
     for at in range(len(effects)):
         effects[at] = 0
     for at in range(1, sizes.wide):
         slope = 0.0
         for output in range(len(direction)):
-            slope += plain.linear.weights[wide.inputs.slots[at], output] * direction[output]
-        effects[wide.entries[at]] += wide_share * slope * wide.inputs.values[at]
+            slope += experts.wide[wide.inputs.slots[at], output] * direction[output]
+        effects[wide.entries[at]] += slope / 2 * wide.inputs.values[at]
     pass_back(net.last.weights, net.active, on, direction, net.slopes)
     for at in range(1, sizes.deep):
         slope = dot(net.first.weights[deep.inputs.slots[at]], net.slopes)
-        effects[deep.entries[at]] += (whole - wide_share) * slope * deep.inputs.values[at]
+        effects[deep.entries[at]] += slope / 2 * deep.inputs.values[at]
 
 
 @inner_kernel

@@ -2,16 +2,21 @@
 
 import numpy as np
 
+from rillet.events.batch import Batch
 from rillet.kernels import F64
+from rillet.learners.base import Outputs
+from rillet.learners.common.scaling import ratio
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
 from rillet.learners.supervised.encoding import Examples, longest_row
 from rillet.learners.supervised.ensemble import run_ensemble
-from rillet.learners.supervised.layer import Inputs, Layer, with_class
-from rillet.learners.supervised.network import HIDDEN, Network
+from rillet.learners.supervised.forest import CATEGORIES
+from rillet.learners.supervised.layer import Inputs, LaggedLayer, Layer, with_class
+from rillet.learners.supervised.network import HIDDEN, Network, lagged_net
 from rillet.learners.supervised.parts import Parts, Scratch
 from rillet.learners.supervised.prototypes import Prototypes
-from rillet.learners.supervised.referee import ANSWERS, Referee
+from rillet.learners.supervised.ranges import Ranges
+from rillet.learners.supervised.referee import ANSWERS, Referee, is_sorted
 from rillet.learners.supervised.sgd import (
     Settings,
     SgdClassifier,
@@ -20,8 +25,10 @@ from rillet.learners.supervised.sgd import (
     SgdRegressor,
 )
 from rillet.learners.supervised.spec import AutoClassifierSpec, AutoRegressorSpec, AutoSpec, SgdSpec
-from rillet.learners.supervised.stack import Stack
-from rillet.learners.supervised.trail import Trail
+from rillet.learners.supervised.stack import Stack, with_opinion
+from rillet.learners.supervised.steady import MAX_CROSSES, START_AGE, Steady, SteadyWork
+from rillet.learners.supervised.succession import Changes, changes_like
+from rillet.learners.supervised.trail import LAST_VALUE, STEPS, TYPICAL_STEP, Trail
 from rillet.learners.supervised.views import (
     BINNED_COLUMNS,
     EMBEDDINGS,
@@ -31,16 +38,47 @@ from rillet.learners.supervised.views import (
     wide_slot,
 )
 from rillet.state.arrays import grown
-from rillet.state.stateful import FIXED, PART, Stored, require
+from rillet.state.stateful import FIXED, FRESH, PART, State, Stored, require
 
 _KEPT_ENTRIES = 64
 """Scratch space for rows with this many numbers and tokens is kept between calls."""
+_LARGEST_STEP = 4
+"""Where version 1 had it in a row of the trail's columns."""
+_CATCH_UP_EVENTS, _FIRST_STEADY_SHARE = 10_000, 0.5
+
+
+def _add_steady_answer(state: State) -> State:
+    """The plain answer serves until the new experts have seen as much as it has, or enough."""
+    stack = with_opinion(state["plain_stack.weights"], state["plain_stack.covariance"])
+    events, typical = state["progress"][0], state["referee.typical_losses"]
+    steady_from = events + min(events, _CATCH_UP_EVENTS)
+    columns = np.delete(state["trail.columns"], _LARGEST_STEP, axis=1)
+    _, inverse_scales, *_ = state["encoder.scales"].T
+    changes = changes_like(
+        columns[:, TYPICAL_STEP], ratio(np.ones(1), inverse_scales), columns[:, STEPS]
+    )
+    return (
+        state
+        | {f"changes.{name}": array for name, array in changes._asdict().items()}
+        | {
+            "trail.columns": columns,
+            "steady": FRESH,
+            "plain_stack.weights": stack.weights,
+            "plain_stack.covariance": stack.covariance,
+            "referee.typical_losses": np.append(typical, typical[0]),
+            "referee.standings": np.append(
+                state["referee.standings"], state["referee.standings"][0]
+            ),
+            "referee.clocks": np.append(state["referee.clocks"], [typical[0], steady_from]),
+            "referee.lead_squares": FRESH,
+        }
+    )
 
 
 class Ensemble(SgdModel):
     stored = Stored(
         {
-            "{network,follower,spread}": PART,
+            "{network,follower,spread,steady}": PART,
             "whole_numbers": "columns",
             "usual_effects": "columns scores",
             "prototypes.{places,counts,last_used,radius}": FIXED,
@@ -49,49 +87,68 @@ class Ensemble(SgdModel):
             "recent_stack.{weights,covariance}": FIXED,
             "trail.labels": "= scores",
             "trail.columns": "columns",
+            "changes.{earlier,from_last,from_earlier}": "columns",
             "trail.keys": "*",
             "trail.doubted": FIXED,
-            "referee.{typical_losses,standings,clocks,order}": FIXED,
-        }
+            "referee.{typical_losses,standings,clocks,order,lead_squares}": FIXED,
+        },
+        name="ensemble",
+        upgrades=[_add_steady_answer],
     )
 
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         super().__init__(spec, is_regression)
         batched = spec.batch_size > 1
         self.whole_numbers = np.zeros(0, np.int32)
-        self.network = Network(batched, spec.seed)
+        self.linear: LaggedLayer = LaggedLayer(1, batched)
+        self.network = Network(LaggedLayer, batched, spec.seed)
+        self.steady = Steady(spec.seed, is_regression)
         self.prototypes = Prototypes.empty()
         self.plain_stack = Stack.of(plain.OPINIONS)
+        self.plain_stack.weights[plain.TOWARD_STEADY] = _FIRST_STEADY_SHARE
         self.trail = Trail.empty()
-        self.follower = Network(batched, spec.seed + 1)
+        self.changes = Changes.empty()
+        self.follower = Network(Layer, batched, spec.seed + 1)
         self.recent_stack = Stack.of(recent.OPINIONS)
         self.referee = Referee.fresh()
         self.spread = Layer(1, batched)
         self.spread.reserve(1 + HIDDEN)
         self.usual_effects = np.zeros((0, 1, SUMS), np.float32)
+        self._active = Inputs.room_for(1 + HIDDEN)
         self._scratch = self._scratch_for(_KEPT_ENTRIES)
         self.reserve(0, 0)
 
     def loaded(self) -> None:
+        self._fit_steady()
         super().loaded()
+        self.steady.check(self.width, len(self.encoder.scales))
         widths = {self.network.last.width, self.follower.last.width, len(self.prototypes.outcomes)}
         require(widths == {self.width} and self.spread.width == 1, "experts")
         require(self.spread.front > HIDDEN, "experts")
 
     def sized(self, columns: int, scores: int) -> tuple[float, float, int]:
         size = columns * (1000 + 28 * scores) + min(columns, BINNED_COLUMNS) * 124 * scores
-        return 2e-6 + 1e-7 * scores, 1e-7 + 1e-9 * scores, size
+        return 6e-6 + 2e-7 * scores, 1e-7 + 2e-9 * scores, 3 * size + 10_000 * scores
 
     def reserve(self, columns: int, new_categories: int) -> None:
-        self.encoder.reserve(columns, new_categories)
+        self.encoder.reserve(columns, new_categories and new_categories + MAX_CROSSES)
         columns, categories = len(self.encoder.scales), self.encoder.categories.capacity
         embeddings = min(categories, EMBEDDINGS)
         self.linear.reserve(wide_slot(columns), categories)
         self.network.first.reserve(deep_slot(columns), embeddings)
         self.follower.first.reserve(recent.follower_slot(deep_slot(columns)), embeddings)
         self.trail = self.trail.with_room(columns, categories)
+        self.changes = self.changes.with_room(columns)
         self.whole_numbers = grown(self.whole_numbers, columns)
         self.usual_effects = grown(self.usual_effects, columns)
+        self._fit_steady()
+
+    def _fit_steady(self) -> None:
+        encoder = self.encoder
+        self.steady.fit(self.width, wide_slot(len(encoder.scales)), encoder.categories.capacity)
+
+    def is_slow(self, rows: int) -> bool:
+        return self.events + rows >= START_AGE and self.steady.is_due(rows)
 
     def add_class(self) -> None:
         super().add_class()
@@ -101,15 +158,34 @@ class Ensemble(SgdModel):
         self.trail = self.trail._replace(labels=with_class(self.trail.labels))
         kept = self.usual_effects if self.usual_effects.shape[1] > 1 else 0 * self.usual_effects
         self.usual_effects = grown(kept, 0, self.width)
+        self._fit_steady()
 
     def advance(
         self, spec: AutoSpec, settings: Settings, rows: Examples, start: int, out: SgdOutputs
     ) -> int:
-        if len(self._scratch.gradient) != self.width:
+        places = CATEGORIES + len(self.encoder.scales)
+        if (len(self._scratch.gradient), len(self._scratch.steady.route.row)) != (
+            self.width,
+            places,
+        ):
             self._scratch = self._scratch_for(_KEPT_ENTRIES)
         entries = longest_row(rows.numbers.starts, rows.tokens.starts)
         scratch = self._scratch if entries <= _KEPT_ENTRIES else self._scratch_for(entries)
-        return run_ensemble(self._gather(), settings, spec.recent_labels, rows, start, scratch, out)
+        while True:
+            start = run_ensemble(
+                self._gather(), settings, spec.recent_labels, rows, start, scratch, out
+            )
+            if not self.steady.is_due():
+                return start
+            averaged = [self.linear, self.network.first, self.network.last]
+            may_restart = self._is_regression or not is_sorted(
+                self.referee.order, max(self.width, 2)
+            )
+            self.steady.advance(averaged, self.encoder.scales, self.target_scale, may_restart)
+            self._fit_steady()
+            self.changes.earlier[:] = self.trail.columns[:, LAST_VALUE]
+            if start == len(out.values):
+                return start
 
     def _gather(self) -> Parts:
         return Parts(
@@ -118,21 +194,27 @@ class Ensemble(SgdModel):
             self.whole_numbers,
             self.target_scale,
             self.progress,
+            self.steady.experts(self.linear.lagged, lagged_net(self.network, self._active)),
             plain.Plain(self.linear.table, self.network.net(), self.prototypes, self.plain_stack),
             recent.Recent(self.trail, self.follower.net(), self.recent_stack),
             self.referee,
+            self.changes,
             self.spread.table,
             self.usual_effects,
         )
 
     def _scratch_for(self, entries: int) -> Scratch:
-        size, width = 1 + INPUTS_PER_ENTRY * entries + recent.OPINION_INPUTS, self.width
+        size, width = (
+            1 + INPUTS_PER_ENTRY * entries + recent.OPINION_INPUTS + MAX_CROSSES,
+            self.width,
+        )
         wide, deep = (View(Inputs.room_for(size), np.empty(size, np.int32)) for _ in range(2))
         return Scratch(
             wide,
             deep,
             Inputs.room_for(size),
             np.empty(entries, np.float32),
+            SteadyWork.room_for(width, len(self.encoder.scales), entries),
             plain.Work.room_for(width),
             recent.RecentWork.room_for(width),
             np.zeros(max(width, 2)),
@@ -149,6 +231,17 @@ class AutoClassifier(SgdClassifier):
     algorithm = "auto"
     spec_type = AutoClassifierSpec
     model_type = Ensemble
+
+    stored = Stored(
+        {"ranges": PART}, name="auto", upgrades=[lambda state: state | {"ranges": FRESH}]
+    )
+
+    def __init__(self, spec: AutoClassifierSpec) -> None:
+        super().__init__(spec)
+        self.ranges = Ranges()
+
+    def _run(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
+        return super()._run(self.ranges.held(batch, len(targets) > 0), targets, detail)
 
 
 class AutoRegressor(SgdRegressor):

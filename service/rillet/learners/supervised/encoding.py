@@ -65,6 +65,13 @@ def longest_row(number_starts: I64, token_starts: I64) -> int:
     return longest
 
 
+@inner_kernel(inline="llvm")
+def row_entries(rows: Examples, row: int) -> int:
+    """Its numbers and tokens."""
+    numbers, tokens = rows.numbers.starts, rows.tokens.starts
+    return as_int(numbers[row + 1] - numbers[row] + tokens[row + 1] - tokens[row])
+
+
 @inner_kernel
 def has_room(index: Index, new_categories: int) -> bool:
     return min(index.usage[0].count + new_categories, index.usage[0].limit) <= len(index.hashes)  # type: ignore[no-any-return]

@@ -5,6 +5,7 @@ that learning never stops. Steps are damped as in implicit SGD (Toulis and Airol
 no learning rate and no number of fields overshoots.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -209,11 +210,7 @@ class Layer(Stateful):
         more = more_front + max(back - (len(old.weights) - self.front), 0)
         if not more:
             return
-
-        def opened(array: Array) -> Array:
-            gap = np.zeros((more, *array.shape[1:]), array.dtype)
-            return np.concatenate([array[: self.front], gap, array[self.front :]])
-
+        opened = partial(_opened, at=self.front, more=more)
         self.table = old._replace(weights=opened(old.weights), energies=opened(old.energies))
         if self._batched:
             self.table = self.table._replace(
@@ -226,6 +223,62 @@ class Layer(Stateful):
     def add_class(self) -> None:
         old = self.table
         self.table = old._replace(weights=with_class(old.weights), pending=with_class(old.pending))
+
+
+class LaggedLayer(Layer):
+    """Also has weights that stand still, and now and then move toward the others."""
+
+    stored = Stored(
+        {"lagged": "slots outputs"},
+        name="lagged",
+        upgrades=[lambda state: state | {"lagged": state["table.weights"].copy()}],
+    )
+
+    def __init__(self, width: int, batched: bool) -> None:
+        super().__init__(width, batched)
+        self.lagged = self.table.weights.copy()
+
+    def reserve(self, front: int, back: int = 0) -> None:
+        old_front = self.front
+        super().reserve(front, back)
+        if more := len(self.table.weights) - len(self.lagged):
+            self.lagged = _opened(self.lagged, old_front, more)
+
+    def add_class(self) -> None:
+        super().add_class()
+        self.lagged = with_class(self.lagged)
+
+    def follow(self, rate: float) -> None:
+        self.lagged += np.float32(rate) * (self.table.weights - self.lagged)
+
+
+class AveragedLayer(LaggedLayer):
+    """Also has the average of what its lagged weights have been."""
+
+    stored = Stored({"averaged": "slots outputs"})
+
+    def __init__(self, width: int, batched: bool) -> None:
+        super().__init__(width, batched)
+        self.averaged = self.lagged.copy()
+
+    def reserve(self, front: int, back: int = 0) -> None:
+        old_front = self.front
+        super().reserve(front, back)
+        if more := len(self.lagged) - len(self.averaged):
+            self.averaged = _opened(self.averaged, old_front, more)
+
+    def add_class(self) -> None:
+        super().add_class()
+        self.averaged = with_class(self.averaged)
+
+    def follow(self, rate: float) -> None:
+        super().follow(1.0)
+        self.averaged += np.float32(rate) * (self.lagged - self.averaged)
+
+
+def _opened(array: Array, at: int, more: int) -> Array:
+    gap = np.zeros((more, *array.shape[1:]), array.dtype)
+    return np.concatenate([array[:at], gap, array[at:]])
 
 
 def with_class(scores: Array) -> Array:

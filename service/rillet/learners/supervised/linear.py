@@ -7,7 +7,7 @@ import numpy as np
 from rillet.events.batch import Sparse
 from rillet.kernels import F32, F64, as_int, inner_kernel, kernel
 from rillet.learners.common.ids import NONE
-from rillet.learners.common.running import SAMPLE_EVERY, is_young, scaled, unit
+from rillet.learners.common.running import CLIP, SAMPLE_EVERY, is_young, scaled, unit
 from rillet.learners.supervised.encoding import (
     Examples,
     Vocabulary,
@@ -36,6 +36,10 @@ from rillet.learners.supervised.loss import (
     value_miss,
 )
 from rillet.learners.supervised.sgd import (
+    IS_STEADY,
+    LAGGED_VALUE,
+    SPREAD,
+    VALUE,
     Settings,
     SgdClassifier,
     SgdModel,
@@ -63,7 +67,8 @@ FIRST_NUMBER = BIAS + 1
 _SHIFTED_BIAS = 0.1
 _ERROR_RATE = 0.01
 _ERROR_CLIP = 10.0
-"""An error counts as at most so many typical errors, or one unit of the target's scale."""
+"""An error counts as at most so many typical errors, or as far as the target's scale reaches."""
+_MEDIAN_TOLERANCE = 0.2
 
 
 class _State(NamedTuple):
@@ -150,7 +155,8 @@ def _run(
         answer, score, scale = out.values[row], scores[0], 1.0
         if settings.is_regression:
             scale = unit(target_scale, 0)
-            answer[0], answer[1] = target_scale[0].center + score * scale, 1
+            answer[VALUE], answer[SPREAD] = target_scale[0].center + score * scale, 1
+            answer[IS_STEADY], answer[LAGGED_VALUE] = False, np.nan
         else:
             to_probabilities(scores, answer)
         if len(out.effects):
@@ -174,8 +180,11 @@ def _run(
             if not trends:
                 score += _observe_beside_bias(target_scale, table.weights, label, events)
             error = score - scaled_target(target_scale, label)
-            miss = value_miss(error, max(_ERROR_CLIP * typical_error[0], 1.0), gradient)
-            typical_error[0] += _ERROR_RATE * (miss.size - typical_error[0])
+            limit = max(_ERROR_CLIP * typical_error[0], CLIP)
+            typical_error[0] += _ERROR_RATE * (min(abs(error), limit) - typical_error[0])
+            if settings.is_median:
+                limit = _MEDIAN_TOLERANCE * typical_error[0] or limit
+            miss = value_miss(error, limit, gradient)
         else:
             miss = class_miss(answer, int(rows.targets[row]), gradient)
         descend(table, inputs, count, gradient, miss, pace_at(settings, events, weight))

@@ -7,6 +7,8 @@ from rillet.kernels import F32, F64, inner_kernel
 
 NEGLIGIBLE = 1e-7
 """A miss too small to divide by."""
+MEAN_TOLERANCE = 20.0
+_LEAST_PROBABILITY = 1e-9
 _SCORE_LIMIT = 30.0
 """Keeps every probability above zero."""
 
@@ -61,7 +63,10 @@ class Lesson(NamedTuple):
     target: float
     """A class index, or a value on the target's scale."""
     is_regression: bool
+    least_tolerance: float
+    """0 where a regression is for the median."""
     typical_loss: float
+    """In a regression, the mean absolute error for a median, or its root mean square."""
     probabilities: F64
     gradient: F32
     """That of the scores judged last."""
@@ -71,10 +76,23 @@ class Lesson(NamedTuple):
 def judge(scores: F32, lesson: Lesson, tolerance: float) -> Miss:
     """In a regression, errors pull harder up to `tolerance` typical ones."""
     if lesson.is_regression:
-        limit = tolerance * lesson.typical_loss
+        limit = max(tolerance, lesson.least_tolerance) * lesson.typical_loss
         return value_miss(scores[0] - lesson.target, limit, lesson.gradient)
     to_probabilities(scores, lesson.probabilities)
     return class_miss(lesson.probabilities, int(lesson.target), lesson.gradient)
+
+
+@inner_kernel
+def loss_for(scores: F32, miss: Miss, lesson: Lesson) -> float:
+    """The log loss, or a regression's absolute error."""
+    if lesson.is_regression:
+        return float(abs(scores[0] - lesson.target))
+    return -math.log(max(1 - miss.size, _LEAST_PROBABILITY))
+
+
+@inner_kernel
+def loss_of(scores: F32, lesson: Lesson) -> float:
+    return loss_for(scores, judge(scores, lesson, 1.0), lesson)
 
 
 @inner_kernel

@@ -1,6 +1,6 @@
 """A network with one hidden layer of rectified units, whose first layer is sparse."""
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from rillet.kernels import F32, as_int, inner_kernel
 from rillet.learners.supervised.layer import (
     BIAS,
     Inputs,
+    LaggedLayer,
     Layer,
     StepSize,
     Table,
@@ -27,6 +28,7 @@ _FIRST_PACE = 8.0
 _LAST_PACE = 0.8
 _FIRST_BIAS = 1.0
 _LAST_WEIGHT = 0.2
+LayerType = TypeVar("LayerType", bound=Layer)
 
 
 class Net(NamedTuple):
@@ -97,11 +99,11 @@ def finish_net_batch(net: Net) -> None:
     finish_batch(net.last)
 
 
-class Network(Stateful):
+class Network(Stateful, Generic[LayerType]):
     stored = Stored({"{first,last}": PART})
 
-    def __init__(self, batched: bool, seed: int) -> None:
-        self.first, self.last = Layer(HIDDEN, batched), Layer(1, batched)
+    def __init__(self, layer: type[LayerType], batched: bool, seed: int) -> None:
+        self.first, self.last = layer(HIDDEN, batched), layer(1, batched)
         self.first.reserve(1)
         self.last.reserve(1 + HIDDEN)
         random = np.random.default_rng(seed)
@@ -117,3 +119,11 @@ class Network(Stateful):
 
     def net(self) -> Net:
         return Net(self.first.table, self.last.table, self._active, self._sums, self._slopes)
+
+
+def lagged_net(network: Network[LaggedLayer], active: Inputs) -> Net:
+    """For answers only. It has its own `active` units."""
+    first, last = (
+        layer.table._replace(weights=layer.lagged) for layer in (network.first, network.last)
+    )
+    return Net(first, last, active, *np.empty((2, HIDDEN), np.float32))

@@ -12,6 +12,8 @@ from rillet.learners.supervised.loss import Lesson
 from rillet.learners.supervised.plain import Plain, Work, carry_answer
 from rillet.learners.supervised.recent import Recent, RecentWork, follower_slot
 from rillet.learners.supervised.referee import Referee
+from rillet.learners.supervised.steady import Experts, SteadyWork, clear_term
+from rillet.learners.supervised.succession import Changes
 from rillet.learners.supervised.trail import OWN_TARGET, Trail, note_keys, note_label
 from rillet.learners.supervised.trend import carry_input, carry_output, follow_number, follow_target
 from rillet.learners.supervised.views import Sizes, View, deep_slot, wide_slot
@@ -24,9 +26,11 @@ class Parts(NamedTuple):
     whole_numbers: I32
     target_scale: RecordArray
     progress: RecordArray
+    steady: Experts
     plain: Plain
     recent: Recent
     referee: Referee
+    changes: Changes
     spread: Table
     """From the network's hidden units to the logarithm of a regression's relative error."""
     usual_effects: F32
@@ -37,6 +41,7 @@ class Scratch(NamedTuple):
     deep: View
     moves: Inputs
     effects: F32
+    steady: SteadyWork
     plain: Work
     recent: RecentWork
     probabilities: F64
@@ -46,14 +51,15 @@ class Scratch(NamedTuple):
     losses: F64
 
 
-@inner_kernel
-def clear_new_categories(linear: Table, keys: F64, counts: F32, wide: Inputs, sizes: Sizes) -> None:
+@inner_kernel(inline="llvm")
+def clear_new_categories(parts: Parts, wide: Inputs, first: int, last: int) -> None:
     """A new category can have taken the slot of one that was evicted."""
-    for at in range(sizes.first_category, sizes.wide):
+    for at in range(first, last):
         slot = as_int(wide.slots[at])
-        if not counts[category_slot(slot)]:
-            clear_slot(linear, slot)
-            keys[category_slot(slot), OWN_TARGET] = np.nan
+        if not parts.known.counts[category_slot(slot)]:
+            clear_slot(parts.plain.linear, slot)
+            clear_term(parts.steady, slot)
+            parts.recent.trail.keys[category_slot(slot), OWN_TARGET] = np.nan
 
 
 @inner_kernel
@@ -84,7 +90,10 @@ def follow_trend(parts: Parts, rows: Examples, row: int, sampled: bool) -> None:
         move = follow_number(parts.scales, column, numbers.values[at], sampled)
         carry_input(plain.linear.weights, wide_slot(column), move)
         carry_input(plain.net.first.weights, deep_slot(column), move)
+        carry_input(parts.steady.wide, wide_slot(column), move)
+        carry_input(parts.steady.net.first.weights, deep_slot(column), move)
         carry_input(follower.first.weights, follower_slot(deep_slot(column)), move)
     move = follow_target(parts.target_scale, rows.targets[row])
     carry_answer(plain, move)
-    carry_output(follower.last.weights, move)
+    for weights in follower.last.weights, parts.steady.wide, parts.steady.net.last.weights:
+        carry_output(weights, move)

@@ -1,4 +1,4 @@
-"""The answer that `auto` gives from a row alone: a blend of three experts."""
+"""The answer of `auto` that adapts fastest: the steady one, blended with three quick experts."""
 
 import math
 from typing import NamedTuple
@@ -11,16 +11,16 @@ from rillet.learners.supervised.layer import Inputs, StepSize, Table, descend, q
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, scatter, train
 from rillet.learners.supervised.prototypes import PROTOTYPES, Prototypes, absorb, vote
-from rillet.learners.supervised.stack import Stack, blend, refit, reopen
+from rillet.learners.supervised.stack import WANDER, Stack, blend, refit, reopen
 from rillet.learners.supervised.trend import Move, carry_output
 from rillet.learners.supervised.views import Sizes, deep_slot
 from rillet.state.records import RecordArray
 
-# Examples of Work.scores.
+# Rows of Work.scores.
 WIDE, DEEP, NEAR, BLEND = range(4)
-# Examples of Work.opinions: the mean of wide and deep, departures from it, and a constant.
-MEAN, TOWARD_DEEP, TOWARD_NEAR, OFFSET = range(4)
-OPINIONS = 4
+# Rows of Work.opinions: the mean of wide and deep, departures from it, and a constant.
+MEAN, TOWARD_DEEP, TOWARD_NEAR, OFFSET, TOWARD_STEADY = range(5)
+OPINIONS = 5
 _COUNT_AFTER_DRIFT = 0.1
 _TREND_FADE = 8.0
 """How fast the blend forgets what a trend makes wrong, for each scale that the target moves."""
@@ -50,26 +50,38 @@ class Work(NamedTuple):
 
 
 @inner_kernel
+def score_layers(plain: Plain, wide: Inputs, deep: Inputs, sizes: Sizes, work: Work) -> int:
+    """Returns the count of the network's active units."""
+    weigh(plain.linear.weights, wide, sizes.wide, work.scores[WIDE])
+    return forward(plain.net, deep, sizes.deep, work.scores[DEEP])
+
+
+@inner_kernel
 def score_plainly(
-    plain: Plain, wide: Inputs, deep: Inputs, sizes: Sizes, is_regression: bool, work: Work
+    plain: Plain,
+    wide: Inputs,
+    deep: Inputs,
+    sizes: Sizes,
+    steady: F32,
+    is_regression: bool,
+    work: Work,
 ) -> int:
     """Returns the count of the network's active units."""
     scores, opinions = work.scores, work.opinions
     width = scores.shape[1]
-    weigh(plain.linear.weights, wide, sizes.wide, scores[WIDE])
-    on = forward(plain.net, deep, sizes.deep, scores[DEEP])
+    on = score_layers(plain, wide, deep, sizes, work)
     vote(plain.prototypes, plain.net.sums, is_regression, work.distances, work.votes, scores[NEAR])
     for at in range(width):
         opinions[MEAN, at] = mean = (scores[WIDE, at] + scores[DEEP, at]) / 2
         opinions[TOWARD_DEEP, at] = scores[DEEP, at] - mean
         opinions[TOWARD_NEAR, at] = scores[NEAR, at] - mean
-        opinions[OFFSET, at] = width == 1
+        opinions[OFFSET, at], opinions[TOWARD_STEADY, at] = width == 1, steady[at] - mean
     blend(plain.stack.weights, opinions, scores[BLEND])
     return on
 
 
 @inner_kernel
-def train_plainly(
+def train_layers(
     plain: Plain,
     wide: Inputs,
     deep: Inputs,
@@ -77,15 +89,18 @@ def train_plainly(
     on: int,
     lesson: Lesson,
     pace: StepSize,
-    events: int,
     work: Work,
-) -> float:
-    """Returns the blend's loss, and leaves its gradient in the lesson."""
+) -> None:
     scores, gradient = work.scores, lesson.gradient
-    absorb(plain.prototypes, plain.net.sums, work.distances, lesson.target, events)
     descend(plain.linear, wide, sizes.wide, gradient, judge(scores[WIDE], lesson, TOLERANCE), pace)
     train(plain.net, deep, sizes.deep, on, gradient, judge(scores[DEEP], lesson, TOLERANCE), pace)
-    return refit(plain.stack, work.opinions, scores[BLEND], lesson, pace.weight, work.stack)
+
+
+@inner_kernel
+def train_blend(plain: Plain, lesson: Lesson, weight: float, events: int, work: Work) -> float:
+    """Returns the blend's loss, and leaves its gradient in the lesson."""
+    absorb(plain.prototypes, plain.net.sums, work.distances, lesson.target, events)
+    return refit(plain.stack, work.opinions, work.scores[BLEND], lesson, weight, WANDER, work.stack)
 
 
 @inner_kernel
@@ -107,7 +122,7 @@ def carry_answer(plain: Plain, move: Move) -> None:
     for at in range(len(outcomes)):
         outcomes[at] = move.ratio * outcomes[at] + move.shift
     # These were fitted at the trend's front, and would mislead anywhere else along it.
-    for opinion in MEAN, TOWARD_NEAR, OFFSET:
+    for opinion in MEAN, TOWARD_NEAR, OFFSET, TOWARD_STEADY:
         plain.stack.weights[opinion] *= max(1 - _TREND_FADE * abs(move.shift), 0.0)
 
 

@@ -15,7 +15,7 @@ from rillet.learners.supervised.layer import Inputs, StepSize
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, train
 from rillet.learners.supervised.sgd import scaled_target
-from rillet.learners.supervised.stack import Stack, blend, refit
+from rillet.learners.supervised.stack import WANDER, Stack, blend, refit
 from rillet.learners.supervised.trail import (
     LABEL_FACTS,
     LAST_RESIDUAL,
@@ -31,7 +31,7 @@ from rillet.learners.supervised.trail import (
 )
 from rillet.learners.supervised.views import deep_slot
 
-# Examples of RecentWork.opinions. The trail's facts about labels start at FIRST_FACT.
+# Rows of RecentWork.opinions. The trail's facts about labels start at FIRST_FACT.
 PLAIN, KEY_TARGET, KEY_RESIDUAL, FIRST_FACT = range(4)
 FOLLOWER = FIRST_FACT + LABEL_FACTS
 OPINIONS = FOLLOWER + 1
@@ -165,4 +165,4 @@ def train_recently(
     """Returns the blend's loss."""
     miss = judge(work.followed, lesson, TOLERANCE)
     train(recent.follower, inputs, count, on, lesson.gradient, miss, pace)
-    return refit(recent.stack, work.opinions, work.scores, lesson, pace.weight, work.stack)
+    return refit(recent.stack, work.opinions, work.scores, lesson, pace.weight, WANDER, work.stack)

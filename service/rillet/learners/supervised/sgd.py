@@ -33,6 +33,8 @@ _COPIED_BYTES_PER_S = 2e9
 _TARGET_CLIP = 100.0
 _SUMMARY_FIELDS = 100
 EXAMPLES: tuple[Json, ...] = ({}, {"batch_size": 7, "l2": 0.001, "decay": 0.001})
+VALUE, SPREAD, IS_STEADY, LAGGED_VALUE = range(4)
+"""The columns of a regression's answer; see `Interval`."""
 
 
 class Settings(NamedTuple):
@@ -42,6 +44,7 @@ class Settings(NamedTuple):
     batch_size: int
     seed: int
     is_regression: bool
+    is_median: bool
 
 
 class SgdOutputs(NamedTuple):
@@ -51,12 +54,19 @@ class SgdOutputs(NamedTuple):
     """For each number, then each token, then each row's recent labels; empty if not asked for."""
 
 
+@inner_kernel(inline="llvm")
+def is_learned(rows: Examples, row: int) -> bool:
+    return len(rows.targets) > 0 and (
+        not len(rows.weights) or rows.weights[row] >= 1 / MAX_MAGNITUDE
+    )
+
+
 @inner_kernel
 def begin_event(progress: RecordArray, rows: Examples, row: int) -> float:
     """Counts the event and returns its relative weight, or 0 if it is not to be learned."""
-    weight = min(rows.weights[row], MAX_MAGNITUDE) if len(rows.weights) else 1.0
-    if weight < 1 / MAX_MAGNITUDE or not len(rows.targets):
+    if not is_learned(rows, row):
         return 0.0
+    weight = min(rows.weights[row], MAX_MAGNITUDE) if len(rows.weights) else 1.0
     own = progress[0]
     own.events += 1
     if len(rows.weights):
@@ -130,6 +140,9 @@ class SgdModel(Stateful, ABC):
     def sized(self, columns: int, scores: int) -> tuple[float, float, int]:
         """Rough seconds for a row and for a value, and bytes, at this size."""
 
+    def is_slow(self, rows: int) -> bool:
+        return False
+
     def cost(self, extent: Extent, scores: int) -> Cost:
         known, width = len(self.encoder.scales), self.width
         scores = max(scores, width)
@@ -170,10 +183,12 @@ class SgdModel(Stateful, ABC):
             spec.batch_size,
             spec.seed,
             self._is_regression,
+            isinstance(spec, SgdRegressorSpec) and spec.objective == "median",
         )
         entries = len(batch.numbers.values) + len(batch.tokens.values) + batch.size
         out = SgdOutputs(
-            np.empty((batch.size, max(self.width, 2))), np.zeros(entries) if detail else NO_TARGETS
+            np.empty((batch.size, LAGGED_VALUE + 1 if self._is_regression else max(self.width, 2))),
+            np.zeros(entries) if detail else NO_TARGETS,
         )
         if len(targets) and len(batch.fields) > len(self.encoder.scales):
             self.reserve(len(batch.fields), 0)
@@ -217,6 +232,9 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
     def loaded(self) -> None:
         require(self.model.width == _scores_for(len(self.classes)), "classes")
 
+    def is_slow(self, rows: int) -> bool:
+        return self.model.is_slow(rows)
+
     def cost(self, extent: Extent) -> Cost:
         return self.model.cost(extent, _scores_for(self.answer_size(extent.outline, False)))
 
@@ -259,13 +277,17 @@ class SgdRegressor(Regressor[SgdRegressorSpec]):
     def loaded(self) -> None:
         require(self.model.width == 1, "weights")
 
+    def is_slow(self, rows: int) -> bool:
+        return self.model.is_slow(rows)
+
     def cost(self, extent: Extent) -> Cost:
         return self.model.cost(extent, 1)
 
     def learn_values(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
         answers, effects = self.model.run(self.spec, batch, targets, detail)
-        value, spread = np.ascontiguousarray(answers.T)
-        return {"value": value, "spread": spread} | (strongest(batch, effects) if detail else {})
+        names = "value", "spread", "is_steady", "lagged_value"
+        outputs = dict(zip(names, np.ascontiguousarray(answers.T), strict=True))
+        return outputs | (strongest(batch, effects) if detail else {})
 
     def estimate(self, batch: Batch, detail: bool) -> Outputs:
         return self.learn_values(batch, NO_TARGETS, detail)

@@ -1,7 +1,7 @@
 """The settings of classifiers and regressors."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool, StringConstraints
 
@@ -102,6 +102,11 @@ class SgdClassifierSpec(ClassifierSpec, SgdSpec):
 
 class SgdRegressorSpec(RegressorSpec, SgdSpec):
     operating = RegressorSpec.operating | SgdSpec.operating
+    inherited = Spec.inherited | {"objective"}
+
+    objective: Literal["mean", "median"] = Field(
+        "mean", description="Means add up to totals; a median has the least absolute error."
+    )
 
 
 class AutoSpec(SgdSpec):
@@ -116,3 +121,7 @@ class AutoClassifierSpec(SgdClassifierSpec, AutoSpec):
 
 class AutoRegressorSpec(SgdRegressorSpec, AutoSpec):
     operating = SgdRegressorSpec.operating | {"recent_labels"}
+
+    @classmethod
+    def as_stored(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"objective": "median"} | given

@@ -1,7 +1,8 @@
 """Blends a few opinions by weights that take second-order steps: an extended Kalman filter.
 
 The first opinion is the anchor: with every weight at 0, the blend is the anchor itself. Fitting the
-blend to the log loss calibrates it; in a regression it is fitted to nearly the absolute error.
+blend to the log loss calibrates it; in a regression it is fitted to the squared error, or for a
+median to nearly the absolute error.
 """
 
 import math
@@ -10,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F32, F64, inner_kernel
-from rillet.learners.supervised.loss import NEGLIGIBLE, Lesson, Miss, judge
+from rillet.learners.supervised.loss import NEGLIGIBLE, Lesson, Miss, judge, loss_for
 
 _PRIOR = 0.4
-_WANDER = 3e-6
+WANDER = 3e-6
 """The variance by which the right weights are taken to move with each event."""
 _TOLERANCE = 0.4
 _SCORE_LIMIT = 100.0
-_LEAST_PROBABILITY = 1e-9
 
 
 class Stack(NamedTuple):
@@ -39,7 +39,9 @@ def blend(weights: F64, opinions: F32, scores: F32) -> None:
 
 
 @inner_kernel(reorders_sums=True)
-def _step(stack: Stack, opinions: F32, gradient: F32, miss: Miss, trust: float, work: F64) -> None:
+def _step(
+    stack: Stack, opinions: F32, gradient: F32, miss: Miss, trust: float, wander: float, work: F64
+) -> None:
     weights, covariance = stack
     count, slopes, moves = len(weights), work[0], work[1]
     for at in range(count):
@@ -61,23 +63,42 @@ def _step(stack: Stack, opinions: F32, gradient: F32, miss: Miss, trust: float, 
         for other in range(count):
             covariance[at, other] -= shrink * moves[other]
         if covariance[at, at] < _PRIOR:
-            covariance[at, at] += _WANDER
+            covariance[at, at] += wander
 
 
 @inner_kernel
 def refit(
-    stack: Stack, opinions: F32, scores: F32, lesson: Lesson, weight: float, work: F64
+    stack: Stack,
+    opinions: F32,
+    scores: F32,
+    lesson: Lesson,
+    weight: float,
+    wander: float,
+    work: F64,
 ) -> float:
     """Returns the loss of the blended `scores`. `work` is two rows of scratch space."""
     miss = judge(scores, lesson, _TOLERANCE)
+    trust = weight
     if lesson.is_regression:
-        trust = weight / (_TOLERANCE * lesson.typical_loss * lesson.typical_loss)
-        loss = abs(scores[0] - lesson.target)
-    else:
-        trust, loss = weight, -math.log(max(1 - miss.size, _LEAST_PROBABILITY))
+        trust /= (1.0 if lesson.least_tolerance else _TOLERANCE) * lesson.typical_loss**2
     if miss.size > NEGLIGIBLE:
-        _step(stack, opinions, lesson.gradient, miss, trust, work)
-    return float(loss)
+        _step(stack, opinions, lesson.gradient, miss, trust, wander, work)
+    return loss_for(scores, miss, lesson)
+
+
+def fade(stack: Stack, share: float) -> None:
+    """Forgets this share of the evidence, which is to mix the precision with the prior's."""
+    kept, prior = math.exp(-share), np.eye(len(stack.weights)) / _PRIOR
+    mixed = kept * np.eye(len(prior)) + (1 - kept) * stack.covariance @ prior
+    faded = np.linalg.solve(mixed, stack.covariance)
+    stack.covariance[:] = (faded + faded.T) / 2
+
+
+def with_opinion(weights: F64, covariance: F64) -> Stack:
+    """Adds one that has no weight yet."""
+    added = Stack.of(len(weights) + 1)
+    added.weights[:-1], added.covariance[:-1, :-1] = weights, covariance
+    return added
 
 
 @inner_kernel

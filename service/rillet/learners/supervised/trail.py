@@ -13,28 +13,21 @@ from rillet.learners.supervised.interval import followed_size
 from rillet.learners.supervised.layer import Inputs
 from rillet.learners.supervised.views import Sizes
 from rillet.state.arrays import grown
-from rillet.state.records import RecordArray
 
-# Examples of Trail.labels. A residual is what the plain answer lacked.
+# Rows of Trail.labels. A residual is what the plain answer lacked.
 LAST_TARGET, EARLIER_TARGET, FAST_TARGET, SLOW_TARGET = range(4)
 LAST_RESIDUAL, FAST_RESIDUAL, SLOW_RESIDUAL = range(4, 7)
 LABEL_FACTS = 7
 # Positions in a row of Trail.columns.
-LAST_VALUE, RECENT_MEAN, TYPICAL_STEP, TYPICAL_GAP, LARGEST_STEP, STEPS, KEY_MERIT = range(7)
+LAST_VALUE, RECENT_MEAN, TYPICAL_STEP, TYPICAL_GAP, STEPS, KEY_MERIT = range(6)
 # Positions in a row of Trail.keys.
 OWN_TARGET, OWN_RESIDUAL = range(2)
 
 _FAST, _SLOW = 0.25, 0.03
 _STEP_RATE = 0.01
 _MERIT_RATE, _CLEAR_MERIT = 0.003, 0.02
-_LARGEST_FADE = 0.999
 _GAP_CLIP = 20.0
 _NEW_LEVEL, _DOUBTFUL_JUMP = 100.0, 1000.0
-_STEPS_TO_JUDGE = 16
-_CREEP, _SMOOTH = 0.5, 0.3
-"""On a field's scale: a creeping field's largest step, and a smooth field's typical one."""
-_LEAP = 3.0
-_STRIDE, _STRIDE_CLIP = 6.0, 10.0
 
 
 class Trail(NamedTuple):
@@ -53,28 +46,6 @@ class Trail(NamedTuple):
     def with_room(self, columns: int, categories: int) -> "Trail":
         keys = grown(self.keys, categories, fill=np.nan)
         return self._replace(columns=grown(self.columns, columns), keys=keys)
-
-
-@inner_kernel
-def follows_on(columns: F64, scales: RecordArray, numbers: Sparse, row: int) -> bool:
-    """Whether the row could be the next in the stream, going by how far its numbers moved.
-
-    It is not if a field that only ever creeps, such as a clock, has leapt, or if the smooth fields
-    have together moved many times their usual step.
-    """
-    smooth, strides = 0, 0.0
-    for at in range(numbers.starts[row], numbers.starts[row + 1]):
-        column = numbers.columns[at]
-        if column >= len(scales) or columns[column, STEPS] < _STEPS_TO_JUDGE:
-            continue
-        own, inverse_scale = columns[column], scales[column].inverse_scale
-        step = abs(numbers.values[at] - own[LAST_VALUE])
-        if 0 < own[LARGEST_STEP] * inverse_scale < _CREEP and step > _LEAP * own[LARGEST_STEP]:
-            return False
-        if 0 < own[TYPICAL_STEP] * inverse_scale < _SMOOTH:
-            smooth += 1
-            strides += min(step / own[TYPICAL_STEP], _STRIDE_CLIP)
-    return smooth < 2 or strides < _STRIDE * smooth
 
 
 @inner_kernel
@@ -115,7 +86,6 @@ def note_numbers(columns: F64, numbers: Sparse, row: int) -> None:
             rate = max(1 / own[STEPS], _STEP_RATE)
             own[TYPICAL_STEP] = followed_size(own[TYPICAL_STEP], step, rate)
             own[TYPICAL_GAP] = followed_size(own[TYPICAL_GAP], abs(gap), rate)
-        own[LARGEST_STEP] = max(own[LARGEST_STEP] * _LARGEST_FADE, step)
         limit = _GAP_CLIP * own[TYPICAL_GAP]
         own[RECENT_MEAN] += _SLOW * min(max(gap, -limit), limit)
         own[LAST_VALUE] = number

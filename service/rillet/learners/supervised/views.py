@@ -56,6 +56,8 @@ class Sizes(NamedTuple):
     deep: int
     first_category: int
     """Where the wide view's categories begin."""
+    first_token: int
+    """Those before this are whole numbers."""
 
 
 @kernel
@@ -136,4 +138,4 @@ def read_row(
             value = _WHOLE_IN_DEPTH if at < first_token else 1.0
             slot = category_slot(found % EMBEDDINGS)
             deeps = _put(deep, deeps, slot, value, as_int(wide.entries[at]))
-    return Sizes(wides, deeps, first_category)
+    return Sizes(wides, deeps, first_category, first_token)
