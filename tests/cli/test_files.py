@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
 
 from rillet.cli.failures import BAD_INPUT, CONFLICT, NOT_FOUND
@@ -69,6 +70,45 @@ def test_evaluate_compares_specs_and_leaves_nothing(rillet, table):
     rillet("evaluate", table, "classifier", "classifier l2=-1", *shared, code=BAD_INPUT)
     rillet("evaluate", table, "classifier target=none", *shared, code=BAD_INPUT)
     assert "evaluate-" not in rillet("list").stdout
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_evaluate_scores_a_frozen_model_or_holds_labels_back(rillet, tmp_path, suffix):
+    def saved(name, rows):
+        path, frame = tmp_path / f"{name}.{suffix}", pd.DataFrame(rows)
+        if suffix == "csv":
+            frame.to_csv(path, index=False)
+        else:
+            frame.to_json(path, orient="records", lines=True)
+        return path
+
+    # The rule turns over at row 1,600, and the ids repeat.
+    rows = [{"Event_ID": n % 7, "x": n % 2, "y": n % 2 ^ (n >= 1600)} for n in range(2000)]
+    whole, first, last = (
+        saved("whole", rows),
+        saved("first", rows[:1600]),
+        saved("last", rows[1600:]),
+    )
+
+    def overall(path, *options):
+        [result] = rillet.json("evaluate", path, "classifier algorithm=linear", *options)
+        return result["metrics"]["overall"]
+
+    held_out = overall(whole, "--holdout", 0.2)
+    assert (held_out["events"], held_out["accuracy"]) == (400, 0)
+    assert overall(first, "--test", last) == held_out
+    prompt, late = overall(whole), overall(whole, "--label-delay", 160)
+    assert prompt["events"] == late["events"] == 2000
+    assert 2 * 160 <= (prompt["accuracy"] - late["accuracy"]) * 2000 <= 2 * 180
+    assert "no labels" in rillet("evaluate", whole, "pca", "--holdout", 0.2, code=BAD_INPUT).stderr
+    rillet("evaluate", whole, "classifier", "--holdout", 20, code=2)
+
+
+def test_metrics_can_start_again(rillet, model, table):
+    rillet("send", model, table)
+    assert rillet.json("metrics", model, "--reset")["overall"]["events"] == 200
+    shown = rillet.json("show", model)
+    assert (shown["events"], shown["metrics"]["overall"]["events"]) == (200, 0)
 
 
 def started(*words):

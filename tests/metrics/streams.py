@@ -19,7 +19,10 @@ def featureless(size, late=False, **amounts):
 class Scored:
     def __init__(self, kind, positive=1):
         learner = SimpleNamespace(
-            positive_class=lambda: positive, spec=SimpleNamespace(alert_rate=0.01)
+            positive_class=lambda: positive,
+            threshold=lambda: 0.5,
+            objective="mean",
+            spec=SimpleNamespace(alert_rate=0.01),
         )
         learner.last_step, learner.chain = lambda: learner, lambda: [learner]
         self.estimator = SimpleNamespace(learner=learner)

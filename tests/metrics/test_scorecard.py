@@ -41,9 +41,10 @@ def test_batches_and_reloads_do_not_matter(kind, algorithm):
     assert whole_card.array_bytes() < 100_000 * len(report.get("steps", [kind]))
 
 
-def test_a_classifier_that_quickly_recovers_from_flipped_labels_still_reports_them():
-    rows = np.random.default_rng(0).normal(size=(8000, 2)).tolist()
-    events = [{"a": a, "b": b, "y": (a > b) != (n >= 4000)} for n, (a, b) in enumerate(rows)]
+@pytest.mark.parametrize("noise", [0, 1, 3])
+def test_a_classifier_that_quickly_recovers_from_flipped_labels_still_reports_them(noise):
+    rows = enumerate(np.random.default_rng(0).normal(size=(8000, 3)).tolist())
+    events = [{"a": a, "b": b, "y": (a + noise * c > b) != (n >= 4000)} for n, (a, b, c) in rows]
     model = estimator("classifier")
     card = scorecard_for(model.spec)
     score(model, card, batch_of(events, model.spec.event_schema("learn")))

@@ -19,7 +19,9 @@ def test_two_classes_match_scikit_learn(log_odds, spread, positive):
     if not positive:
         chances, truths = chances[:, ::-1], 1 - truths
     report = Scored("classifier", positive).classify(chances, truths)
-    for span, rows in SPANS.items():
+    recent = slice(-report["recent"]["events"], None)
+    assert 100 <= np.count_nonzero(truths[recent] == positive) <= 600
+    for span, rows in (SPANS | {"recent": recent}).items():
         scores, actual = chances[rows, positive], truths[rows] == positive
         got = report[span]
         assert got["events"] == len(actual)
@@ -30,6 +32,40 @@ def test_two_classes_match_scikit_learn(log_odds, spread, positive):
         assert got["roc_auc"] == approx(metrics.roc_auc_score(actual, scores), abs=0.001)
         assert got["pr_auc"] == approx(metrics.average_precision_score(actual, scores), abs=0.003)
     assert report["baseline"]["pr_auc"] == approx(np.mean(truths == positive))
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_the_tables_match_counts_of_the_events(positive):
+    chances, truths = two_classes(60_000, -4)
+    scores, actual = chances[:, 1], truths == 1
+    if not positive:
+        chances, truths = chances[:, ::-1], 1 - truths
+    report = Scored("classifier", positive).classify(chances, truths)
+    for row in report["thresholds"][:-3]:
+        flagged = scores >= row["threshold"]
+        expected = actual[flagged].mean(), flagged[actual].mean(), flagged.mean()
+        assert (row["precision"], row["recall"], row["flagged"]) == approx(expected, abs=0.01)
+    assert sum(row["events"] for row in report["calibration"]) == len(truths)
+    for row in report["calibration"]:
+        noise = np.sqrt(row["predicted"] / row["events"])
+        assert row["observed"] == approx(row["predicted"], abs=4 * noise)
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "positive", "measure"),
+    [(0, 1, "accuracy"), (-6, 1, "pr_auc"), (-6, 0, "roc_auc"), (-30, -1, "pr_auc")],
+)
+def test_the_headline_is_not_accuracy_where_a_class_is_rare(log_odds, positive, measure):
+    report = Scored("classifier", positive).classify(*two_classes(5000, log_odds))
+    assert (report["measure"], report["higher_is_better"]) == (measure, True)
+
+
+def test_a_rare_one_of_many_classes_is_judged_by_f1():
+    truths = np.random.default_rng(0).choice(3, 2000, p=[0.6, 0.38, 0.02])
+    report = Scored("classifier", -1).classify(np.eye(3)[truths], truths)
+    assert report["measure"] == "f1"
+    guess = metrics.f1_score(truths, 0 * truths, average="macro")
+    assert (report["overall"]["f1"], report["baseline"]["f1"]) == approx((1, guess))
 
 
 def test_a_third_class_appears():

@@ -1,5 +1,6 @@
 """Compares specs on a file, in models that last only as long as the command."""
 
+import math
 import shutil
 import sys
 import time
@@ -7,18 +8,19 @@ from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from rillet.cli import reading, views
 from rillet.cli.failures import terminating_gently
-from rillet.cli.options import AsJson, Settings, Url, connect, parse_settings, parse_spec
+from rillet.cli.options import AsJson, Settings, Url, connect, option, parse_settings, parse_spec
 from rillet.cli.output import Content, print_table, report, warn
-from rillet.errors import NotFound, RilletError
+from rillet.errors import Invalid, NotFound, RilletError
 
 if TYPE_CHECKING:
     from rillet import Client
+    from rillet.client.files import File
 
 Specs = Annotated[
     list[str],
@@ -26,6 +28,23 @@ Specs = Annotated[
         metavar="SPEC...", help="A kind with any settings, as in 'classifier l2=0.1', or JSON."
     ),
 ]
+
+Holdout = Annotated[
+    float | None, option("HOLDOUT", "Score a frozen model on this share of rows: the last.")
+]
+Test = Annotated[str | None, option("TEST", "Score a frozen model on this file.", metavar="FILE")]
+LabelDelay = Annotated[int, option("LABEL_DELAY", "Hold each label back by so many rows.", min=0)]
+
+
+class _Trial(NamedTuple):
+    file: "File"
+    holdout: float | None
+    test: "File | None"
+    label_delay: int
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self.holdout or self.test)
 
 
 def _discard(client: "Client", name: str) -> None:
@@ -49,6 +68,32 @@ def _spooled(stack: ExitStack, path: str) -> str:
     return str(copy)
 
 
+def _check_kind(spec: Content, trial: _Trial) -> None:
+    kind = spec.get("steps", [spec])[-1]["kind"]
+    if (trial.is_frozen or trial.label_delay) and kind not in ("classifier", "regressor"):
+        raise Invalid(f"a {kind} has no labels to hold back; evaluate it without these options")
+
+
+def _run(client: "Client", name: str, trial: _Trial, progress: reading.Progress) -> None:
+    from rillet.client.replay import Replay
+
+    file, replay, cut = trial.file, Replay(client, name, progress.advance), math.inf
+    if trial.holdout:
+        rows = sum(chunk.rows for chunk in file.chunks(client.schema(name)))
+        cut = round(rows * (1 - trial.holdout))
+        if not 0 < cut < rows:
+            raise Invalid(f"--holdout {trial.holdout} of {rows} rows leaves none on one side")
+    if trial.label_delay:
+        replay.learn_late(file, trial.label_delay, stop=cut)
+    else:
+        replay.learn(file, cut)
+    if trial.is_frozen:
+        client.reset_metrics(name)
+        replay.learn_late(trial.test or file, math.inf, 0 if trial.test else int(cut))
+    skipped = [*{(skip["row"], skip["detail"]): skip for skip in replay.skipped}.values()]
+    reading.warn_of_skips(skipped, len(skipped))
+
+
 def _print_results(results: list[Content]) -> None:
     rows = []
     for result in results:
@@ -63,6 +108,9 @@ def evaluate(
     path: reading.FileName,
     specs: Specs,
     settings: Settings = None,
+    holdout: Holdout = None,
+    test: Test = None,
+    label_delay: LabelDelay = 0,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
     columns: reading.Columns = None,
@@ -75,26 +123,26 @@ def evaluate(
 
     Each row is predicted before it is learned. --set applies to every spec.
     """
-    from rillet.client.upload import send_file
-
+    if holdout is not None and (test or not 0 < holdout < 1):
+        raise typer.BadParameter("give a share between 0 and 1, or --test", param_hint="--holdout")
     parsed = [parse_settings(settings, {}) | parse_spec(spec) for spec in specs]
     names = [f"evaluate-{token_hex(8)}" for _ in specs]
     results: list[dict[str, Any]] = []
     with terminating_gently(), ExitStack() as stack:
         client = stack.enter_context(connect(url))
-        file = reading.open_file(
-            _spooled(stack, path), on_error, delimiter, decimal, date_format, columns
-        )
+        options = on_error, delimiter, decimal, date_format, columns
+        file = reading.open_file(_spooled(stack, path), *options)
+        test_file = reading.open_file(_spooled(stack, test), *options) if test else None
+        trial = _Trial(file, holdout, test_file, label_delay)
         client.ready()
         for name, spec in zip(names, parsed, strict=True):
             stack.callback(_discard, client, name)
-            client.create(name, spec)
+            _check_kind(client.create(name, spec)["spec"], trial)
         for name, given in zip(names, specs, strict=True):
             started = time.monotonic()
             with reading.progress_bar(given) as progress:
-                tally = send_file(client, name, file, on_chunk=progress.advance)
+                _run(client, name, trial, progress)
             seconds = round(time.monotonic() - started, 2)
-            reading.warn_of_skips(tally.skipped, tally.skipped_rows)
             model = client.model(name)
             scores = {"spec": model["spec"], "events": model["events"], "metrics": model["metrics"]}
             results.append({"given": given, **scores, "seconds": seconds})

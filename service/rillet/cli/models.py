@@ -75,10 +75,17 @@ def delete(name: Name, yes: Yes = False, url: Url = None, as_json: AsJson = Fals
     report({"deleted": name}, as_json, f"Deleted {name}.")
 
 
-def metrics(name: Name, url: Url = None, as_json: AsJson = False) -> None:
+def metrics(
+    name: Name,
+    reset: Annotated[bool, typer.Option("--reset", help="Then start the scores again.")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """Show quality beside a naive baseline, and drifts."""
     with connect(url) as client:
         report(client.metrics(name), as_json, views.print_metrics)
+        if reset:
+            client.reset_metrics(name)
 
 
 def _print_summary(summary: Content) -> None:

@@ -32,6 +32,9 @@ def print_metrics(metrics: Content) -> None:
     print_quality(metrics)
     for number, step in enumerate(metrics.get("steps", [])[:-1], 1):
         print_quality(step, f"step {number}: {step['kind']}")
+    for table in "thresholds", "calibration":
+        if metrics.get(table):
+            print_table(metrics[table], table)
     if any(metrics.get("labels", {}).values()):
         print_pairs(metrics["labels"], "late labels")
     if metrics.get("drifts"):

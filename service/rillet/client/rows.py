@@ -177,6 +177,11 @@ class RowOperations(Session):
         )
         return reply
 
+    @Operation
+    def reset_metrics(self, name: str) -> Steps[None]:
+        """Starts the scores, the curve and the drifts again, keeping what has been learned."""
+        yield from self._request("DELETE", model_path(name, "metrics"), key=new_key())
+
     def _post_rows(
         self, name: str, route: str, events: Event | Events, params: Json, key: str | None
     ) -> Steps[Any]:

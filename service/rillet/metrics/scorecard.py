@@ -62,6 +62,9 @@ class Scorecard(Stateful):
             *self.field_drift.shifts(batch, events),
             *((row, None) for row in self.loss_drift.rises(scores[0])),
         ]
+        # A learner that recovers within a few events leaves too little loss to be seen here.
+        if (drifted := outputs.get("drifted")) is not None:
+            alarms += ((row, None) for row in drifted.nonzero()[0].tolist())
         for row, field in sorted(alarms, key=lambda alarm: alarm[0]):
             self._note_drift(events + row + 1, field, stamp)
         return self.scorer.losses(batch, outputs, scores)
@@ -83,9 +86,10 @@ class Scorecard(Stateful):
         self.drift_count += 1
 
     def headline(self, estimator: Estimator) -> Json:
-        measure, _ = self.scorer.names()
+        learner = estimator.learner.last_step()
+        measure = self.scorer.headline(learner)
         about = {"measure": measure, "higher_is_better": measure in self.scorer.higher_is_better}
-        return about | self.scorer.report(estimator.learner.last_step())
+        return about | self.scorer.report(learner)
 
     def report(self, estimator: Estimator) -> Json:
         learners = estimator.learner.chain()
@@ -94,6 +98,7 @@ class Scorecard(Stateful):
             "curve": self.scorer.curve(learners[-1]),
             "drifts": self.drifts,
             "drift_count": self.drift_count,
+            **self.scorer.tables(learners[-1]),
         }
         if self._is_chain:
             steps = zip((*self.earlier_steps, self.scorer), learners, strict=True)

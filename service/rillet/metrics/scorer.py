@@ -50,10 +50,21 @@ class Scorer(Stateful, ABC):
         """The headline measure and the loss."""
         return self.measure, self.loss
 
+    def headline(self, learner: Any) -> str:
+        """The headline measure, where it depends on the model's settings."""
+        return self.names()[0]
+
+    def recent(self) -> Span:
+        return self.tally.recent()
+
+    def tables(self, learner: Any) -> Json:
+        """What only the full report holds."""
+        return {}
+
     def report(self, learner: Any) -> Json:
         report = {}
         spans = ("overall", "baseline"), ("recent", "recent_baseline")
-        for keys, span in zip(spans, (self.tally.overall(), self.tally.recent()), strict=True):
+        for keys, span in zip(spans, (self.tally.overall(), self.recent()), strict=True):
             for key, measures in zip(keys, self.describe(learner, span), strict=True):
                 report[key] = {"events": span.events} | measures
         return report

@@ -61,6 +61,12 @@ async def show_metrics(name: str, call: Reader) -> Response:
     return await answer(call, name, reports.metrics, slow=True)
 
 
+@router.delete(f"{MODEL}/metrics", status_code=204)
+async def reset_metrics(name: str, call: Admin) -> None:
+    """Start the scores, the curve and the drifts again, keeping what has been learned."""
+    await run(call, name, commands.named("reset_metrics"))
+
+
 @router.get(f"{MODEL}/summary")
 async def show_summary(name: str, call: Reader) -> Response:
     """How each field was read, and what the model has learned."""

@@ -10,6 +10,7 @@ from rillet.engine.entry import Part
 from rillet.engine.expiring import first_occurrences
 from rillet.engine.kind import Applied, Operation, Predictions, SideState
 from rillet.engine.model import Model
+from rillet.engine.variant import scorecard_for
 from rillet.errors import NotFound
 from rillet.events.batch import Batch, Label, Labels
 from rillet.events.schema import Role, Schema
@@ -168,3 +169,8 @@ def drop_pending(model: Model, event: int) -> None:
     if not isinstance(pending, Pending) or pending.find(key)[0] == NONE:
         raise NotFound("no remembered event has this id")
     pending.drop(pending.find(key))
+
+
+@command("reset_metrics")
+def reset_metrics(model: Model) -> None:
+    model.live.scorecard = scorecard_for(model.spec)

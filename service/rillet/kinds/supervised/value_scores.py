@@ -28,6 +28,9 @@ class ValueScorer(ErrorScorer):
         _cover(floats(outputs, "low"), floats(outputs, "high"), truths, scores[-1])
         return scores
 
+    def headline(self, learner: Any) -> str:
+        return "mae" if learner.objective == "median" else "rmse"
+
     def baseline_loss(self, learner: Any, span: Span) -> float | None:
         return self._naive_mae(span)
 

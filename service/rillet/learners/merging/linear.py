@@ -67,8 +67,21 @@ def _add_classes(model: LinearClassifier, tip: LinearClassifier) -> None:
                     f" ({model.spec.max_classes}); raise it",
                     field=model.spec.target,
                 )
-            model.classes.add(label)
+            model.classes.add(model.classes.spelled(label, model.spec.default_label))
             model.class_added()
+
+
+def _add_decisions(model: LinearClassifier, base: LinearClassifier, tip: LinearClassifier) -> None:
+    if len(model.classes) > 2:
+        return
+    own, before, after = (side.decision.seen for side in (model, base, tip))
+    places = [*map(model.classes.index, tip.classes.labels)]
+    gained = (after.counts - before.counts)[: len(places)]
+    if len(places) == 2 and gained.sum() >= own.counts.sum() - before.counts.sum():
+        own.odds[:] = after.odds[::-1, ::-1] if places[0] else after.odds
+    own.counts[places] += gained
+    if rule := model.rule():
+        model.decision.refit(rule)
 
 
 def _better_scales(own: RecordArray, base: RecordArray, tip: RecordArray) -> RecordArray:
@@ -147,8 +160,14 @@ def merge(learner: Learner, fork: Fork[Any]) -> None:
     if isinstance(learner, LinearClassifier):
         known = len(learner.classes)
         _add_classes(learner, fork.tip)
+        _add_decisions(learner, fork.base, fork.tip)
         if model.width > 1:
             has_score = np.arange(model.width) < known
+    else:
+        floor, other = learner.interval.floor, fork.tip.interval.floor
+        lowest = np.minimum(floor["lowest"], other["lowest"])
+        floor[:] = other if other["total"] > floor["total"] else floor
+        floor["lowest"] = lowest
     events = tip.events - base.events
     if not events:
         return

@@ -13,14 +13,16 @@ from rillet.learners.base import Json, Learner, Outputs, stack_outputs
 from rillet.learners.common.running import MAX_MAGNITUDE
 from rillet.learners.common.samples import table_events
 from rillet.learners.supervised.classes import UNKNOWN, Classes
+from rillet.learners.supervised.decision import Decision, Rule
 from rillet.learners.supervised.explain import explanation_bytes, with_explanations
 from rillet.learners.supervised.interval import Interval
 from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec
-from rillet.state.stateful import PART, Stored
+from rillet.state.stateful import FRESH, PART, State, Stored
 
 ClassifierSpecType = TypeVar("ClassifierSpecType", bound=ClassifierSpec)
 RegressorSpecType = TypeVar("RegressorSpecType", bound=RegressorSpec)
 NO_TARGETS = np.zeros(0)
+_NO_TRUTHS = np.zeros(0, np.int64)
 
 
 def _labels(batch: Batch) -> Labels:
@@ -28,16 +30,27 @@ def _labels(batch: Batch) -> Labels:
     return batch.labels
 
 
+def _add_decision(state: State) -> State:
+    """A threshold that is in use must go on meaning the same class."""
+    return state | {"decision": FRESH, "may_prefer_rare": False}
+
+
 class Classifier(Learner[ClassifierSpecType]):
     """Cuts batches where a class first appears, so an algorithm sees a fixed set in each call."""
 
     kind = "classifier"
 
-    stored = Stored({"classes": PART})
+    stored = Stored(
+        {"{classes,decision}": PART, "may_prefer_rare": bool},
+        name="classifier",
+        upgrades=[_add_decision],
+    )
 
     def __init__(self, spec: ClassifierSpecType) -> None:
         super().__init__(spec)
         self.classes = Classes()
+        self.decision = Decision()
+        self.may_prefer_rare = True
 
     @abstractmethod
     def learn_classes(self, batch: Batch, truth: I64, detail: bool) -> Outputs:
@@ -45,7 +58,10 @@ class Classifier(Learner[ClassifierSpecType]):
 
     @abstractmethod
     def estimate(self, batch: Batch, detail: bool) -> Outputs:
-        """`probabilities`, with a column for each of `classes`, of which there may be none."""
+        """`probabilities`, with a column for each of `classes`, of which there may be none.
+
+        With two classes, `effects` are toward the second.
+        """
 
     def class_added(self) -> None:
         """Called when `classes` has grown by one."""
@@ -72,13 +88,33 @@ class Classifier(Learner[ClassifierSpecType]):
             super().answer_bytes(batch, detail, 0) + sum(texts) + max(texts, default=0) + explained
         )
 
+    def rule(self) -> Rule | None:
+        """None unless there are exactly two classes, and the positive one is among them."""
+        classes, spec = self.classes, self.spec
+        named = spec.positive_label
+        if len(classes) != 2 or (named is not None and classes.index(named) == UNKNOWN):
+            return None
+        return Rule(
+            classes.last_in_order if named is None else classes.index(named),
+            named is None and self.may_prefer_rare and classes.are_names,
+            float(spec.threshold),
+            float(spec.precision_target or 0),
+        )
+
     def positive_class(self) -> int:
         """The index of the positive one of exactly two classes, else -1."""
-        if len(self.classes) != 2:
-            return UNKNOWN
-        if self.spec.positive_label is None:
-            return self.classes.last_in_order()
-        return self.classes.index(self.spec.positive_label)
+        rule = self.rule()
+        return self.decision.positive(rule) if rule else UNKNOWN
+
+    def threshold(self) -> float | None:
+        rule = self.rule()
+        return self.decision.threshold(rule) if rule else None
+
+    def retune(self, spec: ClassifierSpecType) -> None:
+        before = self.rule()
+        super().retune(spec)
+        if (rule := self.rule()) and rule != before:
+            self.decision.refit(rule)
 
     def admit(self, batch: Batch, coming: Sequence[Label] = ()) -> None:
         """The classes of `coming` have been promised a place."""
@@ -106,7 +142,7 @@ class Classifier(Learner[ClassifierSpecType]):
                 parts.append(self._learn_known(batch.slice(start, row), detail))
             first = batch.slice(row, row + 1)
             answer = self.predict(first, detail)
-            self.classes.add(label)
+            self.classes.add(self.classes.spelled(label, self.spec.default_label))
             self.class_added()
             parts.append(answer | {"truth": self._learn_known(first, False)["truth"]})
             start = row + 1
@@ -119,28 +155,39 @@ class Classifier(Learner[ClassifierSpecType]):
 
     def _learn_known(self, batch: Batch, detail: bool) -> Outputs:
         truth = self.classes.indices(_labels(batch))
-        return self._decided(self.learn_classes(batch, truth, detail)) | {"truth": truth}
+        outputs = self.learn_classes(batch, truth, detail)
+        counted = (
+            np.where(batch.weights() > 0, truth, UNKNOWN) if "weight" in batch.amounts else truth
+        )
+        return self._decided(outputs, counted) | {"truth": truth}
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
-        return self._decided(self.estimate(batch, detail))
+        return self._decided(self.estimate(batch, detail), _NO_TRUTHS)
 
-    def _decided(self, outputs: Outputs) -> Outputs:
+    def _decided(self, outputs: Outputs, truths: I64) -> Outputs:
         probabilities = outputs["probabilities"]
         rows, known = probabilities.shape
-        if not known:
-            label = np.full(rows, UNKNOWN)
-        elif (positive := self.positive_class()) == UNKNOWN:
-            label = probabilities.argmax(axis=1)
+        if rule := self.rule():
+            label, positive = self.decision.decide(rule, probabilities, truths)
+            if "effects" in outputs:
+                outputs["effects"] *= 2 * positive[:, None] - 1
         else:
-            is_positive = probabilities[:, positive] >= self.spec.threshold
-            label = (is_positive == bool(positive)).astype(np.int64)
+            label = probabilities.argmax(axis=1) if known else np.full(rows, UNKNOWN)
+            if known == 1 and len(truths):
+                self.decision.count_first_class(int(np.count_nonzero(truths != UNKNOWN)))
         return outputs | {"label": label, "known_classes": np.full(rows, known)}
 
     def render(self, outputs: Outputs, fields: list[str]) -> list[Json]:
         labels, keys = [*self.classes.labels, None], self.classes.keys
         columns = (outputs[name].tolist() for name in ("label", "known_classes", "probabilities"))
+        default = self.spec.default_label
         answers = [
-            {"label": labels[label], "probabilities": dict(zip(keys, row[:known], strict=False))}
+            {
+                "label": labels[label],
+                "probabilities": dict(zip(keys, row[:known], strict=False))
+                if known > 1
+                else self.classes.first_probabilities(known, default),
+            }
             for label, known, row in zip(*columns, strict=True)
         ]
         return with_explanations(answers, outputs, fields, self.spec.target)
@@ -150,6 +197,7 @@ class Classifier(Learner[ClassifierSpecType]):
         return {
             "classes": list(self.classes.labels),
             "positive_label": None if positive == UNKNOWN else self.classes.labels[positive],
+            "threshold": self.threshold(),
         }
 
 
@@ -161,6 +209,10 @@ class Regressor(Learner[RegressorSpecType]):
     def __init__(self, spec: RegressorSpecType) -> None:
         super().__init__(spec)
         self.interval = Interval()
+
+    @property
+    def objective(self) -> str:
+        return "mean"
 
     @abstractmethod
     def learn_values(self, batch: Batch, targets: F64, detail: bool) -> Outputs:

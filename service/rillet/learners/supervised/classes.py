@@ -9,10 +9,19 @@ from rillet.kernels import I64
 from rillet.state.stateful import Stateful, Stored
 
 UNKNOWN = -1
+_AFFIRMATIVE = {"yes", "y", "positive", "pos"}
+
+
+def _key(label: Label) -> str:
+    return label if isinstance(label, str) else json.dumps(label)
+
+
+def _is_binary(label: Label | None) -> bool:
+    return label in (0, 1)
 
 
 class Classes(Stateful):
-    """Numbered in order of arrival, and spelled as they first were."""
+    """Numbered in order of arrival."""
 
     stored = Stored({"labels": list[Label]})
 
@@ -20,6 +29,10 @@ class Classes(Stateful):
         self.labels: list[Label] = []
         self._indices: dict[int | str, int] = {}
         self._keys: list[str] = []
+        self.last_in_order = UNKNOWN
+        """Of the first two classes. Numbers sort before text."""
+        self.are_names = False
+        """Whether those two are text that does not say which is the positive one."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,7 +50,28 @@ class Classes(Stateful):
     def add(self, label: Label) -> None:
         self._indices.setdefault(label_identity(label), len(self.labels))
         self.labels.append(label)
-        self._keys.append(label if isinstance(label, str) else json.dumps(label))
+        self._keys.append(_key(label))
+        if len(self.labels) == 2:
+            first, last = sorted(
+                map(label_identity, self.labels), key=lambda name: (isinstance(name, str), name)
+            )
+            self.last_in_order = self._indices[last]
+            self.are_names = isinstance(first, str) and last not in _AFFIRMATIVE
+
+    def spelled(self, label: Label, default: Label | None) -> Label:
+        """0 and 1 are the same classes as false and true, and a pair keeps to one spelling."""
+        like = next(filter(_is_binary, (default, *self.labels[:2])), None)
+        return type(like)(label) if like is not None and _is_binary(label) else label
+
+    def first_probabilities(self, known: int, default: Label | None) -> dict[str, float]:
+        """With under two classes known. Where the pair is plain, both its keys are there."""
+        seen = self.labels[:known]
+        chances = dict.fromkeys(self._keys[:known], 1.0)
+        like = seen[0] if seen else default
+        if isinstance(like, bool) or (_is_binary(like) and _is_binary(default)):
+            pair = [False, True] if isinstance(like, bool) else [0, 1]
+            return dict.fromkeys(map(_key, pair), 0.0 if seen else 0.5) | chances
+        return chances
 
     def index(self, label: Label) -> int:
         return self._indices.get(label_identity(label), UNKNOWN)
@@ -56,7 +90,3 @@ class Classes(Stateful):
             if code >= 0 and self.index(label := labels.values[code]) == UNKNOWN:
                 firsts.setdefault(label_identity(label), (row, label))
         return list(firsts.values())
-
-    def last_in_order(self) -> int:
-        """Numbers sort before text."""
-        return self._indices[max(self._indices, key=lambda name: (isinstance(name, str), name))]

@@ -109,7 +109,7 @@ _SPREAD_PACE = 0.25
 _LOG_SPREAD_LIMIT = 2.5
 _SPREAD_CLIP = 8.0
 _YOUNG_EVENTS = 1000
-"""Until then, every event is in the sample that usual effects come from."""
+"""Until then, every event is in the sample that usual effects come from, and no drift is told."""
 
 
 class Turn(NamedTuple):
@@ -348,7 +348,8 @@ def _train(
     awake: bool,
     scratch: Scratch,
     answer: F64,
-) -> None:
+) -> bool:
+    """Returns whether the stream has drifted."""
     steady, work, referee, wide = parts.steady, scratch.steady, parts.referee, scratch.wide.inputs
     events = int(parts.progress[0].events)
     lesson = _lesson(parts, settings, target, STEADY_ANSWER, scratch)
@@ -389,12 +390,14 @@ def _train(
         bits,
         work,
     )
-    if close_event(referee, scratch.losses[STEADY_ANSWER], rows.late, events):
+    has_drifted = close_event(referee, scratch.losses[STEADY_ANSWER], rows.late, events)
+    if has_drifted:
         start_afresh(parts.plain)
         reopen(parts.recent.stack)
     if referee.clocks[WAKE_AT] == events:  # The last values are stale after a rest.
         for column in range(len(parts.recent.trail.columns)):
             parts.recent.trail.columns[column, STEPS] = 0
+    return has_drifted
 
 
 @inner_kernel(inline="numba")
@@ -409,7 +412,7 @@ def _learn(
     awake: bool,
     scratch: Scratch,
     answer: F64,
-) -> None:
+) -> bool:
     scales, target_scale, gradient = parts.scales, parts.target_scale, scratch.gradient
     events, label = int(parts.progress[0].events), rows.targets[row]
     sampled = events % SAMPLE_EVERY == 0
@@ -437,7 +440,7 @@ def _learn(
         descend(parts.spread, active, turn.steady_on, gradient, Miss(1.0, 1.0, 1.0), slowly)
     else:
         note_class(parts.referee.order, label, events)
-    _train(parts, settings, turn, rows, row, target, pace, awake, scratch, answer)
+    has_drifted = _train(parts, settings, turn, rows, row, target, pace, awake, scratch, answer)
     meet_columns(parts.plain.net.first.weights, scales, rows.numbers, row, settings.seed)
     if trends:
         follow_trend(parts, rows, row, sampled)
@@ -449,6 +452,7 @@ def _learn(
         finish_batch(parts.spread)
         finish_net_batch(parts.plain.net)
         finish_net_batch(parts.recent.follower)
+    return has_drifted and events > _YOUNG_EVENTS
 
 
 @kernel
@@ -476,7 +480,7 @@ def run_ensemble(
             _explain(parts, settings, turn, rows, row, scratch, out)
         weight = begin_event(parts.progress, rows, row)
         if weight:
-            _learn(
+            out.drifted[row] = _learn(
                 parts, settings, turn, rows, row, weight, spread, awake, scratch, out.values[row]
             )
             if status.age >= status.due:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I64, as_int, inner_kernel
+from rillet.kernels import F64, I64, Bools, as_int, inner_kernel
 from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.common.running import (
     CLIP,
@@ -52,6 +52,8 @@ class SgdOutputs(NamedTuple):
     """For each row, the probability of each class, or the value and its spread."""
     effects: F64
     """For each number, then each token, then each row's recent labels; empty if not asked for."""
+    drifted: Bools
+    """The rows at which the model took a jump in its loss for drift."""
 
 
 @inner_kernel(inline="llvm")
@@ -189,6 +191,7 @@ class SgdModel(Stateful, ABC):
         out = SgdOutputs(
             np.empty((batch.size, LAGGED_VALUE + 1 if self._is_regression else max(self.width, 2))),
             np.zeros(entries) if detail else NO_TARGETS,
+            np.zeros(batch.size, np.bool_),
         )
         if len(targets) and len(batch.fields) > len(self.encoder.scales):
             self.reserve(len(batch.fields), 0)
@@ -248,19 +251,17 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
     def estimate(self, batch: Batch, detail: bool) -> Outputs:
         return self._run(batch, NO_TARGETS, detail)
 
-    def _sign(self) -> int:
-        """A single score favours the second class, but users are told of the positive one."""
-        return -1 if self.positive_class() == 0 else 1
-
     def _run(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
-        probabilities, effects = self.model.run(self.spec, batch, targets, detail)
+        probabilities, effects, drifted = self.model.run(self.spec, batch, targets, detail)
         if len(self.classes) < 2:
             probabilities, effects = np.ones((batch.size, len(self.classes))), 0 * effects
-        explained = strongest(batch, self._sign() * effects) if detail else {}
-        return {"probabilities": probabilities} | explained
+        explained = strongest(batch, effects) if detail else {}
+        return {"probabilities": probabilities, "drifted": drifted} | explained
 
     def summary(self, fields: list[str]) -> Json:
-        weights = self.model.feature_weights(fields, self._sign(), self.classes.keys)
+        # A single score favours the second class, but users are told of the positive one.
+        sign = -1 if self.positive_class() == 0 else 1
+        weights = self.model.feature_weights(fields, sign, self.classes.keys)
         return super().summary(fields) | {"weights": weights}
 
 
@@ -277,6 +278,10 @@ class SgdRegressor(Regressor[SgdRegressorSpec]):
     def loaded(self) -> None:
         require(self.model.width == 1, "weights")
 
+    @property
+    def objective(self) -> str:
+        return self.spec.objective
+
     def is_slow(self, rows: int) -> bool:
         return self.model.is_slow(rows)
 
@@ -284,7 +289,7 @@ class SgdRegressor(Regressor[SgdRegressorSpec]):
         return self.model.cost(extent, 1)
 
     def learn_values(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
-        answers, effects = self.model.run(self.spec, batch, targets, detail)
+        answers, effects, _ = self.model.run(self.spec, batch, targets, detail)
         names = "value", "spread", "is_steady", "lagged_value"
         outputs = dict(zip(names, np.ascontiguousarray(answers.T), strict=True))
         return outputs | (strongest(batch, effects) if detail else {})

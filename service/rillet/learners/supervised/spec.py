@@ -44,17 +44,25 @@ class SupervisedSpec(Spec):
 
 
 class ClassifierSpec(SupervisedSpec):
-    operating = SupervisedSpec.operating | {"threshold", "max_classes"}
-    inherited = Spec.inherited | {"positive_label"}
+    operating = SupervisedSpec.operating | {
+        "positive_label",
+        "threshold",
+        "precision_target",
+        "max_classes",
+    }
 
     default_label: ClassLabel | None = Field(
         None, description="Learned for a remembered event whose label never comes."
     )
     positive_label: ClassLabel | None = Field(
-        None, description="The positive one of two classes; by default the one that sorts last."
+        None,
+        description="The positive one of two classes; by default true, 1, yes or the rare one.",
     )
     threshold: float = Field(
         0.5, ge=0, le=1, description="Probability from which the positive class is the answer."
+    )
+    precision_target: float | None = Field(
+        None, gt=0, lt=1, description="Sets the threshold for the best recall at this precision."
     )
     max_classes: int = Field(
         256, ge=2, le=4096, description="Events that would add a further class are refused."
