@@ -17,7 +17,7 @@ def test_labels_keep_their_first_spelling_and_identity():
     answers = learn(model, [{"y": y} for y in (True, 1, "1", 1.0, " Spam", "SPAM", 0)])
     assert answers[0] == {"label": None, "probabilities": {}}
     assert answers[4] == {"label": True, "probabilities": {"false": 0.0, "true": 1.0}}
-    assert list(predict(model, [{}])[0]["probabilities"]) == ["true", "Spam", "0"]
+    assert list(predict(model, [{}])[0]["probabilities"]) == ["true", "Spam", "false"]
 
 
 def test_a_class_past_the_cap_is_refused_with_its_row():
