@@ -19,7 +19,8 @@ def _rising(bins: Array, positive: int) -> F64:
 
 
 def _chances(places: Array) -> F64:
-    return np.reciprocal(1 + np.exp((ODDS_BINS // 2 - places) / BINS_PER_NAT, dtype=np.float64))
+    chances: F64 = 1 / (1 + np.exp((ODDS_BINS // 2 - places) / BINS_PER_NAT))
+    return chances
 
 
 def areas(bins: Array, positive: int) -> Measures:

@@ -60,11 +60,11 @@ from rillet.state.stateful import FIXED, PART, Records, Stateful, Stored, requir
 
 STATUS_FIELDS = (
     "events age due entries typical_miss mean_square center inverse_scale"
-    " judged boosted_loss averaged_loss usual_loss"
+    " judged boosted_loss averaged_loss usual_loss last_error error_products error_squares"
 )
 """`age` counts from the last restart, and `due` is the age at which the lagged experts change.
 `center` and `inverse_scale` are the frame of a regression's target. The losses are sums since
-the last change, but for the boosted model's usual mean."""
+the last change, but for the boosted model's usual mean. The errors are a regression's lagged ones."""
 OPINIONS = 6
 CROSSED_CATEGORIES = 8
 MAX_CROSSES = CROSSED_CATEGORIES * (CROSSED_CATEGORIES - 1) // 2
@@ -80,6 +80,7 @@ _CROSSED_FROM_COUNT, _CROSSED_FROM_SHARE = 30, 0.01
 _TERM_VARIANCE, _BIAS_VARIANCE, _VALUE_VARIANCE = 0.2, 2.0, 0.1
 """Priors in log odds, and a regression's against those."""
 _RIDGE_SHARE, _RIDGE_GAIN, _BINARY_RIDGE_GAIN = 0.4, 8.0, 3.0
+_LEEWAY, _MOST_CORRELATION = 0.3, 0.99
 _SPLIT_PENALTY = 2.0
 _LARGEST_VALUE, _LEAST_SQUARE, _MISS_RATE = 1e6, 1e-4, 0.002
 _DRIFT_RATIO, _JUDGED_EVENTS, _LOST_FRAME = 2.0, 100, 1e3
@@ -273,6 +274,30 @@ def sample_weight(status: RecordArray, miss: float, bits: np.uint64) -> float:
 
 
 @inner_kernel
+def _independent_share(status: RecordArray, error: float) -> float:
+    """Errors that come in runs are less evidence than their number: the effective sample size."""
+    rate = max(1 / (status.age + 2), _MISS_RATE)
+    status.error_products += rate * (error * status.last_error - status.error_products)
+    status.error_squares += rate * (error * error - status.error_squares)
+    status.last_error = error
+    correlation = status.error_products / status.error_squares if status.error_squares else 0.0
+    correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
+    return float((1 - correlation) / (1 + correlation))
+
+
+@inner_kernel
+def _constrain(weights: F64, status: RecordArray) -> None:
+    """Keeps the blend near a mean of the experts (Breiman, "Stacked Regressions", 1996).
+
+    One that plays them against each other fits an episode, and is far off once that ends.
+    """
+    lowest = -_LEEWAY, -0.5, -1.0, -_averaged_share(status), -_RIDGE_SHARE, -_LEEWAY
+    spans = 2 * _LEEWAY, 1.0, 2.0, 1.0, 1.0, 2 * _LEEWAY
+    for at in range(OPINIONS):
+        weights[at] = min(max(weights[at], lowest[at]), lowest[at] + spans[at])
+
+
+@inner_kernel
 def judge_lagged(
     experts: Experts,
     target_scale: RecordArray,
@@ -287,8 +312,13 @@ def judge_lagged(
     weigh(experts.lagged_terms, wide, terms, lagged)
     add_leaves(experts.trees.lagged, work.route.leaves, lagged)
     _blend(experts, lagged, target_scale, lesson.is_regression, work, work.lagged_blend)
-    loss = refit(experts.stack, work.opinions, work.lagged_blend, lesson, weight, 0.0, work.stack)
+    trust = weight
     if lesson.is_regression:
+        judge(work.lagged_blend, lesson, 2.0)
+        trust *= _independent_share(status, float(lesson.gradient[0]))
+    loss = refit(experts.stack, work.opinions, work.lagged_blend, lesson, trust, 0.0, work.stack)
+    if lesson.is_regression:
+        _constrain(experts.stack.weights, status)
         lagged[0] = _rescaled(status, target_scale, lagged[0])
     for at in range(len(scores)):
         scores[at] = (work.wide[at] + work.deep[at]) / 2
