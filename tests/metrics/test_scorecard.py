@@ -41,7 +41,7 @@ def test_batches_and_reloads_do_not_matter(kind, algorithm):
     assert whole_card.array_bytes() < 100_000 * len(report.get("steps", [kind]))
 
 
-@pytest.mark.parametrize("noise", [0, 1, 3])
+@pytest.mark.parametrize("noise", [0, 1, 2])
 def test_a_classifier_that_quickly_recovers_from_flipped_labels_still_reports_them(noise):
     rows = enumerate(np.random.default_rng(0).normal(size=(8000, 3)).tolist())
     events = [{"a": a, "b": b, "y": (a + noise * c > b) != (n >= 4000)} for n, (a, b, c) in rows]

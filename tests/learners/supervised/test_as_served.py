@@ -110,3 +110,16 @@ def test_a_real_drift_is_followed_even_when_labels_come_late():
     teach(model, events[:10_000], late=True)
     right = [a["label"] == e["y"] for a, e in zip(predict(model, events), events, strict=True)]
     assert np.mean(right[10_000:]) > 0.93
+
+
+@pytest.mark.parametrize("kind", ["classifier", "regressor"])
+def test_a_model_that_has_converged_still_follows_a_change(kind):
+    points = np.random.default_rng(0).normal(size=(64_000, 3))
+    sums = points[:, 0] + np.where(np.arange(64_000) < 60_000, points[:, 1], points[:, 2])
+    targets = sums > 0 if kind == "classifier" else sums
+    events = [{"v": v, "y": y} for v, y in zip(points.tolist(), targets.tolist(), strict=True)]
+    model = estimator(kind)
+    teach(model, events[:63_000], late=True)
+    key = "label" if kind == "classifier" else "value"
+    given = np.array([answer[key] for answer in predict(model, events[63_000:])], float)
+    assert np.abs(given - targets[63_000:]).mean() < (0.04 if kind == "classifier" else 0.1)

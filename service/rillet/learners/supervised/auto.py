@@ -178,10 +178,10 @@ class Ensemble(SgdModel):
             if not self.steady.is_due():
                 return start
             averaged = [self.linear, self.network.first, self.network.last]
-            may_restart = self._is_regression or not is_sorted(
+            may_forget = self._is_regression or not is_sorted(
                 self.referee.order, max(self.width, 2)
             )
-            self.steady.advance(averaged, self.encoder.scales, self.target_scale, may_restart)
+            self.steady.advance(averaged, self.encoder.scales, self.target_scale, may_forget)
             self._fit_steady()
             self.changes.earlier[:] = self.trail.columns[:, LAST_VALUE]
             if start == len(out.values):

@@ -91,6 +91,7 @@ from rillet.learners.supervised.steady import (
     sample_weight,
     score_steadily,
     train_steadily,
+    watch_loss,
 )
 from rillet.learners.supervised.succession import follows_on, note_changes
 from rillet.learners.supervised.trail import (
@@ -391,6 +392,7 @@ def _train(
         work,
     )
     has_drifted = close_event(referee, scratch.losses[STEADY_ANSWER], rows.late, events)
+    has_drifted |= watch_loss(steady, scratch.losses[STEADY_ANSWER], settings.is_regression)
     if has_drifted:
         start_afresh(parts.plain)
         reopen(parts.recent.stack)

@@ -339,6 +339,11 @@ class Forest(Stateful):
         self.trees.lagged[:] = self.trees.values
         self.trees.averaged[:] += np.float32(rate) * (self.trees.values - self.trees.averaged)
 
+    def fade(self, kept: float) -> None:
+        """Keeps this share of the evidence about each leaf."""
+        variances = self.trees.leaves["variance"]
+        variances[:] = np.minimum(variances / kept, _FIRST_VARIANCE)
+
     def make_room(self, events: float) -> None:
         old, room = self.trees, self.trees.leaves.shape[1]
         most = MAX_LEAVES * _CLASSES_AT_FULL_SIZE // max(self.width, _CLASSES_AT_FULL_SIZE)

@@ -192,6 +192,12 @@ class Ridge(Stateful):
         for field in FRAME_FIELDS.split():
             self.frames[field][is_known] = scales[field][is_known]
 
+    def fade(self, kept: float) -> None:
+        self.products *= np.float32(kept)
+        self.targets *= kept
+        for total in "weight", "squares", "solved_weight":
+            self.totals[total] *= kept
+
     def is_due(self) -> bool:
         totals = self.totals[0]
         return bool(totals["weight"] > (1 + _SOLVE_GROWTH) * totals["solved_weight"] + 1)

@@ -15,6 +15,7 @@ from rillet.events.texts import mix
 from rillet.kernels import F32, F64, as_int, inner_kernel
 from rillet.learners.common.ids import NONE
 from rillet.learners.common.running import unit
+from rillet.learners.supervised.change import CHANGE, CHANGE_FIELDS, lasting_rise
 from rillet.learners.supervised.encoding import (
     Examples,
     Vocabulary,
@@ -42,7 +43,7 @@ from rillet.learners.supervised.layer import (
     clear_slot,
     weigh,
 )
-from rillet.learners.supervised.loss import MEAN_TOLERANCE, Lesson, judge, loss_of
+from rillet.learners.supervised.loss import MEAN_TOLERANCE, Lesson, judge
 from rillet.learners.supervised.network import Net, forward
 from rillet.learners.supervised.ridge import (
     FEATURES,
@@ -59,12 +60,12 @@ from rillet.state.records import RecordArray, uniform_record
 from rillet.state.stateful import FIXED, PART, Records, Stateful, Stored, require
 
 STATUS_FIELDS = (
-    "events age due entries typical_miss mean_square center inverse_scale"
-    " judged boosted_loss averaged_loss usual_loss last_error error_products error_squares"
+    "events age due changed entries typical_miss mean_square center inverse_scale"
+    " last_error error_products error_squares"
 )
-"""`age` counts from the last restart, and `due` is the age at which the lagged experts change.
-`center` and `inverse_scale` are the frame of a regression's target. The losses are sums since
-the last change, but for the boosted model's usual mean. The errors are a regression's lagged ones."""
+"""`age` is the events that the experts rest on, and `due` the age at which the lagged ones are
+updated. `changed` is how many have come since a drift that has just been found. `center` and
+`inverse_scale` are the frame of a regression's target, and the errors are its lagged ones."""
 OPINIONS = 6
 CROSSED_CATEGORIES = 8
 MAX_CROSSES = CROSSED_CATEGORIES * (CROSSED_CATEGORIES - 1) // 2
@@ -83,11 +84,12 @@ _RIDGE_SHARE, _RIDGE_GAIN, _BINARY_RIDGE_GAIN = 0.4, 8.0, 3.0
 _LEEWAY, _MOST_CORRELATION = 0.3, 0.99
 _SPLIT_PENALTY = 2.0
 _LARGEST_VALUE, _LEAST_SQUARE, _MISS_RATE = 1e6, 1e-4, 0.002
-_DRIFT_RATIO, _JUDGED_EVENTS, _LOST_FRAME = 2.0, 100, 1e3
+_LEAST_KEPT_AGE, _LOST_FRAME = 200, 1e3
 
 
 class Experts(NamedTuple):
     status: RecordArray
+    change: RecordArray
     wide: F32
     net: Net
     terms: Table
@@ -308,7 +310,7 @@ def judge_lagged(
     work: SteadyWork,
 ) -> float:
     """Fits the blend to the lagged experts, and returns its loss."""
-    status, lagged, scores = experts.status[0], work.lagged, work.gradients
+    status, lagged = experts.status[0], work.lagged
     weigh(experts.lagged_terms, wide, terms, lagged)
     add_leaves(experts.trees.lagged, work.route.leaves, lagged)
     _blend(experts, lagged, target_scale, lesson.is_regression, work, work.lagged_blend)
@@ -319,13 +321,17 @@ def judge_lagged(
     loss = refit(experts.stack, work.opinions, work.lagged_blend, lesson, trust, 0.0, work.stack)
     if lesson.is_regression:
         _constrain(experts.stack.weights, status)
-        lagged[0] = _rescaled(status, target_scale, lagged[0])
-    for at in range(len(scores)):
-        scores[at] = (work.wide[at] + work.deep[at]) / 2
-    status.judged += weight
-    status.boosted_loss += weight * loss_of(lagged, lesson)
-    status.averaged_loss += weight * loss_of(scores, lesson)
     return loss
+
+
+@inner_kernel(inline="llvm")
+def watch_loss(experts: Experts, loss: float, is_regression: bool) -> bool:
+    """Returns whether the stream has drifted, in which case `Steady.advance` is due."""
+    status = experts.status[0]
+    status.changed = lasting_rise(experts.change[0], loss, status.age, is_regression)
+    if status.changed:
+        status.due = status.age
+    return bool(status.changed)
 
 
 @inner_kernel(reorders_sums=True)
@@ -436,6 +442,7 @@ class Steady(Stateful):
         {
             "{terms,forest,ridge}": PART,
             "status": Records("", STATUS_FIELDS),
+            "change": Records("", CHANGE_FIELDS),
             "stack.{weights,covariance}": FIXED,
         }
     )
@@ -447,9 +454,10 @@ class Steady(Stateful):
 
     def _start(self) -> None:
         self.terms, self.forest, self.ridge = AveragedLayer(1, False), Forest(), Ridge(self._seed)
-        self.stack = Stack.of(OPINIONS)
+        self.stack, self.change = Stack.of(OPINIONS), np.zeros(1, CHANGE)
         events, self.status[:] = self.status["events"].item(), 0
-        self.status["events"], self.status["due"], self.status["mean_square"] = events, 1, 1
+        self.status["events"] = events
+        self.status["due"] = self.status["mean_square"] = 1
 
     def fit(self, width: int, front: int, categories: int) -> None:
         """Makes every table as large as the rest of the model's."""
@@ -471,6 +479,7 @@ class Steady(Stateful):
         terms = self.terms
         return Experts(
             self.status,
+            self.change,
             wide,
             net,
             terms.table,
@@ -484,34 +493,38 @@ class Steady(Stateful):
     def is_due(self, after: int = 0) -> bool:
         return bool(self.status["age"].item() + after >= self.status["due"].item())
 
-    def _has_drifted(self, target_scale: RecordArray) -> bool:
-        """Whether the experts that never forget have fallen far behind those that do."""
+    def _has_lost_frame(self, target_scale: RecordArray) -> bool:
+        """Whether the target's scale has moved too far for sums in single precision."""
+        ratio = self.status["inverse_scale"].item() / (target_scale["inverse_scale"].item() or 1)
+        return bool(ratio and not _LOST_FRAME**-1 < ratio < _LOST_FRAME**2)
+
+    def _forget(self, events: float) -> None:
+        """Keeps every weight, but takes them to rest on only so many events."""
         status = self.status[0]
-        ratio = status["inverse_scale"] / (target_scale["inverse_scale"].item() or 1)
-        if ratio and not _LOST_FRAME**-1 < ratio < _LOST_FRAME**2:
-            return True
-        if status["judged"] < _JUDGED_EVENTS:
-            return False
-        loss, usual = status["boosted_loss"] / status["judged"], status["usual_loss"]
-        averaged = status["averaged_loss"] / status["judged"]
-        status["judged"] = status["boosted_loss"] = status["averaged_loss"] = 0
-        status["usual_loss"] = usual + 0.1 * (loss - usual) if usual else loss
-        return bool(usual and loss > _DRIFT_RATIO * max(usual, averaged))
+        kept = min(events / status["age"], 1.0)
+        status["age"], status["entries"] = round(kept * status["age"]), kept * status["entries"]
+        self.terms.table.energies[:] *= kept
+        self.forest.fade(kept)
+        self.ridge.fade(kept)
+        fade(self.stack, -math.log(kept))
 
     def advance(
         self,
         averaged: list[LaggedLayer],
         scales: RecordArray,
         target_scale: RecordArray,
-        may_restart: bool,
+        may_forget: bool,
     ) -> None:
         """Brings the lagged experts up to date. After a restart, `fit` must follow."""
         status = self.status[0]
+        forgets = may_forget and status["changed"]
+        if forgets:
+            self._forget(max(status["changed"], _LEAST_KEPT_AGE))
         age = status["age"]
-        rate = 1.0 if age < START_AGE else _AVERAGING_RATE
+        rate = 1.0 if forgets or age < START_AGE else _AVERAGING_RATE
         for layer in averaged:
             layer.follow(rate)
-        if self._has_drifted(target_scale) and may_restart:
+        if self._has_lost_frame(target_scale):
             self._start()
             return
         if age >= START_AGE:
@@ -526,4 +539,4 @@ class Steady(Stateful):
         self.forest.follow(rate)
         lag = min(max(int(_LAG_SHARE * age), 1), _LONGEST_LAG)
         fade(self.stack, lag / (_BLEND_MEMORY * age))
-        status["due"] = age + lag
+        status["due"], status["changed"] = age + lag, 0
