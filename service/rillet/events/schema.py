@@ -31,6 +31,11 @@ def derived_field(name: str, part: str) -> str:
     return f"{name}:{part.upper()}"
 
 
+def is_wave(name: str) -> bool:
+    """Whether a feature is the sine or cosine of a time's place in the day, week or year."""
+    return name.endswith(("_COS", "_SIN")) and source_field(name) != name
+
+
 def source_field(name: str) -> str:
     """The user's field that a feature came from."""
     source, colon, part = name.rpartition(":")

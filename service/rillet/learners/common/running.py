@@ -20,6 +20,8 @@ from rillet.state.records import RecordArray, uniform_record
 SCALE_FIELDS = "center inverse_scale last rows changes"
 SCALE = uniform_record(np.float64, SCALE_FIELDS)
 """Of one number. `inverse_scale` is 0 until it has varied."""
+KNOWN_SCALE = -1.0
+"""As `changes`, marks a scale that is given and never learned."""
 CLIP = 6.0
 """Scaled values stay within this."""
 MAX_MAGNITUDE = 1e150
@@ -67,6 +69,9 @@ def observe(scales: RecordArray, column: int, value: float) -> None:
     own = scales[column]
     step = abs(difference(value, own.last))
     own.last = value
+    if own.changes == KNOWN_SCALE:
+        own.rows += 1
+        return
     if own.rows == 0:
         own.center, own.rows = value, 1
         return

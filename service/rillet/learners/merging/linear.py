@@ -161,6 +161,7 @@ def merge(learner: Learner, fork: Fork[Any]) -> None:
         known = len(learner.classes)
         _add_classes(learner, fork.tip)
         _add_decisions(learner, fork.base, fork.tip)
+        learner.ranges.merge(fork.tip.ranges, fork.columns)
         if model.width > 1:
             has_score = np.arange(model.width) < known
     else:

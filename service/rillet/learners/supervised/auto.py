@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from rillet.events.batch import Batch
 from rillet.kernels import F64
-from rillet.learners.base import Outputs
 from rillet.learners.common.scaling import ratio
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
@@ -15,7 +13,6 @@ from rillet.learners.supervised.layer import Inputs, LaggedLayer, Layer, with_cl
 from rillet.learners.supervised.network import HIDDEN, Network, lagged_net
 from rillet.learners.supervised.parts import Parts, Scratch
 from rillet.learners.supervised.prototypes import Prototypes
-from rillet.learners.supervised.ranges import Ranges
 from rillet.learners.supervised.referee import ANSWERS, Referee, is_sorted
 from rillet.learners.supervised.sgd import (
     Settings,
@@ -231,17 +228,6 @@ class AutoClassifier(SgdClassifier):
     algorithm = "auto"
     spec_type = AutoClassifierSpec
     model_type = Ensemble
-
-    stored = Stored(
-        {"ranges": PART}, name="auto", upgrades=[lambda state: state | {"ranges": FRESH}]
-    )
-
-    def __init__(self, spec: AutoClassifierSpec) -> None:
-        super().__init__(spec)
-        self.ranges = Ranges()
-
-    def _run(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
-        return super()._run(self.ranges.held(batch, len(targets) > 0), targets, detail)
 
 
 class AutoRegressor(SgdRegressor):

@@ -1,10 +1,12 @@
 """Turns a row's numbers and categories into the inputs of a layer."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rillet.events.batch import Sparse
+from rillet.events.schema import is_wave
 from rillet.events.texts import mix
 from rillet.kernels import F32, F64, I32, I64, U64, as_int, inner_kernel, kernel
 from rillet.learners.common.ids import (
@@ -20,7 +22,7 @@ from rillet.learners.common.ids import (
     touch,
 )
 from rillet.learners.common.prefetch import prefetch
-from rillet.learners.common.running import SCALE, SCALE_FIELDS, is_due, observe
+from rillet.learners.common.running import KNOWN_SCALE, SCALE, SCALE_FIELDS, is_due, observe
 from rillet.learners.supervised.layer import Inputs, Table
 from rillet.state.arrays import grown, roomy
 from rillet.state.records import RecordArray
@@ -163,7 +165,7 @@ class Encoder(Stateful):
     )
 
     def __init__(self, max_categories: int) -> None:
-        self._max_categories = max_categories
+        self._max_categories, self._named = max_categories, 0
         self.scales = np.zeros(0, SCALE)
         self.categories = IdTable(max_categories)
         self.category_columns = np.zeros(0, np.int32)
@@ -187,6 +189,13 @@ class Encoder(Stateful):
         self.categories.reserve(new_categories)
         self.category_columns = grown(self.category_columns, self.categories.capacity)
         self.category_counts = grown(self.category_counts, self.categories.capacity)
+
+    def scale_waves(self, fields: list[str]) -> None:
+        """A learned scale would make a few days of the year look like all of its range."""
+        for column in range(self._named, len(fields)):
+            if is_wave(fields[column]) and not self.scales[column]["rows"]:
+                self.scales[column] = 0, math.sqrt(2), 0, 0, KNOWN_SCALE
+        self._named = max(self._named, len(fields))
 
     def limit_for(self, classes: int) -> None:
         """Stops further growth; the categories that already have room keep it."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from rillet.events.batch import Batch, Sparse
-from rillet.kernels import F64, kernel
+from rillet.kernels import F64, I64, kernel
 from rillet.learners.common.running import MAX_MAGNITUDE
 from rillet.state.arrays import grown, roomy
 from rillet.state.records import RecordArray, uniform_record
@@ -49,3 +49,12 @@ class Ranges(Stateful):
         values = np.empty_like(batch.numbers.values)
         _hold(self.columns, batch.numbers, batch.weights() if is_learned else values[:0], values)
         return replace(batch, numbers=batch.numbers._replace(values=values))
+
+    def merge(self, other: "Ranges", columns: I64) -> None:
+        """`columns` has this one's for each of the other's."""
+        theirs = other.columns[: len(columns)]
+        columns, theirs = columns[: len(theirs)][theirs["rows"] > 0], theirs[theirs["rows"] > 0]
+        self.columns = grown(self.columns, roomy(int(columns.max(initial=-1)) + 1))
+        own = np.where(self.columns["rows"][columns] > 0, self.columns[columns], theirs)
+        for field, wider in ("lowest", np.minimum), ("highest", np.maximum), ("rows", np.maximum):
+            self.columns[field][columns] = wider(own[field], theirs[field])

@@ -24,9 +24,10 @@ from rillet.learners.supervised.base import NO_TARGETS, Classifier, Regressor
 from rillet.learners.supervised.encoding import Encoder, Examples
 from rillet.learners.supervised.explain import strongest
 from rillet.learners.supervised.layer import Layer, StepSize
+from rillet.learners.supervised.ranges import Ranges
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
 from rillet.state.records import RecordArray, uniform_record
-from rillet.state.stateful import PART, Records, Stateful, Stored, require
+from rillet.state.stateful import FRESH, PART, Records, Stateful, Stored, require
 
 PROGRESS = uniform_record(np.float64, "events mean_weight")
 _COPIED_BYTES_PER_S = 2e9
@@ -193,8 +194,10 @@ class SgdModel(Stateful, ABC):
             np.zeros(entries) if detail else NO_TARGETS,
             np.zeros(batch.size, np.bool_),
         )
-        if len(targets) and len(batch.fields) > len(self.encoder.scales):
-            self.reserve(len(batch.fields), 0)
+        if len(targets):
+            if len(batch.fields) > len(self.encoder.scales):
+                self.reserve(len(batch.fields), 0)
+            self.encoder.scale_waves(batch.fields)
         row = 0
         while (row := self.advance(spec, settings, rows, row, out)) < batch.size:
             held = (t.starts[row + 1] - t.starts[row] for t in (batch.numbers, batch.tokens))
@@ -226,10 +229,13 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
     model_type: ClassVar[type[SgdModel]]
     examples = EXAMPLES
 
-    stored = Stored({"model": PART})
+    stored = Stored(
+        {"{model,ranges}": PART}, name="sgd", upgrades=[lambda state: state | {"ranges": FRESH}]
+    )
 
     def __init__(self, spec: SgdClassifierSpec) -> None:
         super().__init__(spec)
+        self.ranges = Ranges()
         self.model = self.model_type(spec, is_regression=False)
 
     def loaded(self) -> None:
@@ -252,6 +258,7 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
         return self._run(batch, NO_TARGETS, detail)
 
     def _run(self, batch: Batch, targets: F64, detail: bool) -> Outputs:
+        batch = self.ranges.held(batch, len(targets) > 0)
         probabilities, effects, drifted = self.model.run(self.spec, batch, targets, detail)
         if len(self.classes) < 2:
             probabilities, effects = np.ones((batch.size, len(self.classes))), 0 * effects
