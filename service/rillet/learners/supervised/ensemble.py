@@ -325,7 +325,7 @@ def _train_quick(
         parts, settings, target, PLAIN_ANSWER if turn.plain_on else STEADY_ANSWER, scratch
     )
     on = turn.plain_on or score_layers(plain, wide, deep, sizes, work)
-    train_layers(plain, wide, deep, sizes, on, lesson, pace, work)
+    train_layers(plain, wide, deep, sizes, on, lesson, pace, events, work)
     if turn.plain_on:
         scratch.losses[PLAIN_ANSWER] = train_blend(plain, lesson, pace.weight, events, work)
     if awake and not rows.late:

@@ -19,7 +19,10 @@ BIAS = 0
 """The slot of the input that is always 1."""
 FADE = np.float32(1 - 1 / 1000)
 """What is left of an input's past gradients each time that it is seen."""
+_UNFADED = np.float32(100)
+"""With a rare class, a thousand events hold too little evidence for any to be forgotten."""
 _LEFT_AFTER_DRIFT = np.float32(0.02)
+_LEVELLING_EVENTS, _LEVELLING_RATE = 2000, 10.0
 _ONE = np.float32(1)
 
 
@@ -92,9 +95,9 @@ def _size_steps(energies: F32, inputs: Inputs, count: int, energy: float, rate: 
     """Sets each input's step size, and returns how far a gradient of 1 would move the outputs."""
     slots, values, steps = inputs
     for at in range(count):
-        energies[slots[at]] = steps[at] = (
-            energies[slots[at]] * FADE + np.float32(energy) * values[at] * values[at]
-        )
+        past = energies[slots[at]]
+        kept = max(past * FADE, min(past, _UNFADED))
+        energies[slots[at]] = steps[at] = kept + np.float32(energy) * values[at] * values[at]
     reach = np.float32(0)
     for at in range(count):
         steps[at] = np.float32(rate) / np.sqrt(_ONE + steps[at])
@@ -127,6 +130,20 @@ def descend(
     if pace.l2 or len(table.pending):
         _shrink_and_queue(table, inputs, count, pace)
     _move(table.pending if len(table.pending) else table.weights, inputs, count, gradient, factor)
+
+
+@inner_kernel
+def level(
+    table: Table, inputs: Inputs, gradient: F32, miss: Miss, pace: StepSize, events: int
+) -> None:
+    """A further step for the bias of a young model of two classes, while one of them is rare.
+
+    Otherwise fields that are constant for now, as the weekday is, would learn the base rate.
+    """
+    if events < _LEVELLING_EVENTS and len(gradient) == 1:
+        rarity = 1 - _LEVELLING_RATE * table.energies[BIAS] / events
+        if rarity > 0:
+            descend(table, inputs, 1, gradient, miss, faster(pace, rarity * _LEVELLING_RATE))
 
 
 @inner_kernel

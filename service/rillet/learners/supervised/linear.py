@@ -26,6 +26,7 @@ from rillet.learners.supervised.layer import (
     clear_slot,
     descend,
     finish_batch,
+    level,
     weigh,
 )
 from rillet.learners.supervised.loss import (
@@ -187,6 +188,7 @@ def _run(
             miss = value_miss(error, limit, gradient)
         else:
             miss = class_miss(answer, int(rows.targets[row]), gradient)
+            level(table, inputs, gradient, miss, pace_at(settings, events, weight), events)
         descend(table, inputs, count, gradient, miss, pace_at(settings, events, weight))
         if trends:
             _follow_trend(state, rows, row, sampled)

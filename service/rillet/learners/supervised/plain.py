@@ -7,7 +7,7 @@ import numpy as np
 
 from rillet.events.batch import Sparse
 from rillet.kernels import F32, F64, as_int, inner_kernel
-from rillet.learners.supervised.layer import Inputs, StepSize, Table, descend, quicken, weigh
+from rillet.learners.supervised.layer import Inputs, StepSize, Table, descend, level, quicken, weigh
 from rillet.learners.supervised.loss import Lesson, judge
 from rillet.learners.supervised.network import TOLERANCE, Net, forward, scatter, train
 from rillet.learners.supervised.prototypes import PROTOTYPES, Prototypes, absorb, vote
@@ -89,11 +89,18 @@ def train_layers(
     on: int,
     lesson: Lesson,
     pace: StepSize,
+    events: int,
     work: Work,
 ) -> None:
     scores, gradient = work.scores, lesson.gradient
-    descend(plain.linear, wide, sizes.wide, gradient, judge(scores[WIDE], lesson, TOLERANCE), pace)
-    train(plain.net, deep, sizes.deep, on, gradient, judge(scores[DEEP], lesson, TOLERANCE), pace)
+    miss = judge(scores[WIDE], lesson, TOLERANCE)
+    descend(plain.linear, wide, sizes.wide, gradient, miss, pace)
+    if not lesson.is_regression:
+        level(plain.linear, wide, gradient, miss, pace, events)
+    miss = judge(scores[DEEP], lesson, TOLERANCE)
+    if not lesson.is_regression:
+        level(plain.net.last, plain.net.active, gradient, miss, pace, events)
+    train(plain.net, deep, sizes.deep, on, gradient, miss, pace)
 
 
 @inner_kernel
