@@ -77,10 +77,16 @@ def stored_state(fixture, manifest):
     return asyncio.run(read_state(SimpleNamespace(chunks=chunks), Manifest.parse(manifest)))
 
 
+def assert_spec_kept(stored, opened):
+    for step, kept in zip(stored.get("steps", ()), opened.get("steps", ()), strict=True):
+        assert_spec_kept(step, kept)
+    assert all(opened[key] == value for key, value in stored.items() if key != "steps")
+
+
 def assert_kept(stored, opened):
     for key, value in stored.items():
         if key.endswith("spec"):
-            assert opened[key].items() >= value.items()
+            assert_spec_kept(value, opened[key])
         elif not MIGRATED.fullmatch(key) and value is not None:
             np.testing.assert_equal(opened[key], value, key, strict=isinstance(value, np.ndarray))
 

@@ -13,11 +13,15 @@ def reference(inputs, truth, rate, decay, l2, batch_size):
         probability = 1 / (1 + np.exp(-weights @ x))
         yield probability
         wrong = abs(probability - y)
-        energies = np.where(x, energies * FADE + (wrong / batch_size) ** 2, energies)
-        steps = x * rate / (1 + decay * count) / np.sqrt(1 + energies)
-        damping = 1 + wrong * (1 - wrong / 2) / 2 * steps.sum()
-        pending -= steps * (probability - y) / damping / batch_size
-        pending[1:] -= (steps * l2 * weights / batch_size)[1:]
+        rarity = 1 - 10 * energies[0] / count
+        levelling = [(np.eye(len(x))[0], 10 * rarity)] if rarity > 0 else []
+        for held, speed in *levelling, (x, 1):
+            kept = np.maximum(energies * FADE, np.minimum(energies, 100))
+            energies = np.where(held, kept + (wrong / batch_size) ** 2, energies)
+            steps = held * speed * rate / (1 + decay * count) / np.sqrt(1 + energies)
+            damping = 1 + wrong * (1 - wrong / 2) / 2 * steps.sum()
+            pending -= steps * (probability - y) / damping / batch_size
+            pending[1:] -= (steps * l2 * weights / batch_size)[1:]
         if count % batch_size == 0:
             weights, pending = weights + pending, 0 * pending
 

@@ -15,7 +15,7 @@ and variance stay as they were. `swing` is the smoothed deviation from the mean.
 CHANGE = uniform_record(np.float64, CHANGE_FIELDS)
 _SLACK, _LEAST_SLACK = 0.15, 0.01
 """A rise by less than this share, plus this much, is no change."""
-_LOSS_CLIP, _ERROR_CLIP = 4.0, 8.0
+_LOSS_CLIP, _ERROR_CLIP, _LEAST_ERROR = 4.0, 8.0, 0.05
 _SURPRISE, _LEAST_EXCESS = 16.0, 40.0
 """In nats. Independent losses raise a false alarm once in about ten million runs."""
 _EXCESS_PER_AGE = 0.005
@@ -26,7 +26,7 @@ _MEMORY, _SWING_EVENTS, _LEAST_AGE = 0.25, 256, 500
 @inner_kernel(inline="llvm")
 def lasting_rise(change: RecordArray, loss: float, age: float, is_regression: bool) -> float:
     """Returns how many events ago the rise began, or 0 if there is none."""
-    loss = min(loss, _ERROR_CLIP * change.usual + _LEAST_SLACK if is_regression else _LOSS_CLIP)
+    loss = min(loss, _ERROR_CLIP * (change.usual + _LEAST_ERROR) if is_regression else _LOSS_CLIP)
     rate, deviation = 1 / (_MEMORY * age + 1), loss - change["mean"]
     change["mean"] += rate * deviation
     change.variance += rate * (deviation**2 - change.variance)
