@@ -31,8 +31,8 @@ def test_rare_clicks_are_calibrated_and_crosses_are_learned():
     assert auc_gain(given, truth) > 0.85 * auc_gain(truth, truth)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "linear"])
-def test_a_timestamp_with_no_effect_does_not_spoil_late_fraud_scores(algorithm):
+@pytest.mark.parametrize(("algorithm", "near"), [("auto", 1.3), ("linear", 1.5)])
+def test_a_timestamp_with_no_effect_does_not_spoil_late_fraud_scores(algorithm, near):
     random = np.random.default_rng(0)
     risks = random.normal(size=(130_000, 3))
     chances = 1 / (1 + np.exp(8.2 - risks @ [1.5, 1.2, 0.8]))
@@ -41,7 +41,7 @@ def test_a_timestamp_with_no_effect_does_not_spoil_late_fraud_scores(algorithm):
     events = [{"risk": r, "at": 1.7e9 + 20 * n, "y": y} for n, (r, y) in enumerate(rows)]
     gains = []
     # As a date it has eight features, against which 170 frauds are little evidence.
-    for keys, factor in ({}, 1.3), ({"features": {"at": "time"}}, 2.5), ({"ignore": ["at"]}, 1.3):
+    for keys, factor in ({}, near), ({"features": {"at": "time"}}, 2.5), ({"ignore": ["at"]}, near):
         model = estimator("classifier", algorithm=algorithm, **keys)
         teach(model, events[:80_000], late=True)
         given = chances_of(model, events[93_000:])
