@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rillet.events.as_sent import rows_as_json
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown, too_many_fields
 from rillet.events.cells import MEMBERS, NO_TEXT, Grid, Problem, number_text
@@ -13,7 +14,7 @@ from rillet.events.features import NO_CELL, read_features
 from rillet.events.layout import arrange
 from rillet.events.plan import Plan, plan_for
 from rillet.events.roles import Source, read_amounts, read_ids, read_labels
-from rillet.events.schema import Role, Schema
+from rillet.events.schema import AS_SENT, Role, Schema
 from rillet.events.spelling import spell_numbers
 from rillet.events.texts import Texts
 from rillet.events.values import BLANK, read_values
@@ -60,6 +61,8 @@ def assemble(grid: Grid, schema: Schema, limits: Limits) -> Batch | Rejection:
         if role.minimum is not None:
             breaches += _too_small(role, role.minimum, batch.amounts[role.name])
     if not (breaches or grid.problems or np.count_nonzero(faults)):
+        if schema.keeps_text:
+            batch.ids[AS_SENT] = rows_as_json(grid, values, plan, limits)
         return batch
 
     def explain(row: int) -> Problem:

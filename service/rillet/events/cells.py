@@ -45,6 +45,8 @@ class Grid(NamedTuple):
     pool: Texts
     problems: dict[int, Problem]
     """By row, from 0."""
+    is_typed: bool = False
+    """Whether the format tells a number from text that looks like one."""
 
     @property
     def size(self) -> int:
@@ -55,7 +57,7 @@ class Grid(NamedTuple):
         starts, columns, numbers, texts = self.cells
         starts, kept = spans(starts[rows], starts[rows + 1] - starts[rows])
         cells = Cells(starts, columns[kept], numbers[kept], texts[kept])
-        return Grid(self.names, cells, self.pool, {})
+        return self._replace(cells=cells, problems={})
 
     def fields_of(self, row: int) -> list[str]:
         """The fields that a row has a value for."""

@@ -113,7 +113,8 @@ class Splitter:
             raise _not_text()
         self.header = header
         self.keys = [str(column) for column in range(len(header.names))]
-        self.numeric = _numeric_columns(header, options, verbatim_fields(schema))
+        verbatim = [*map(normal_text, header.names)] if schema.keeps_text else ()
+        self.numeric = _numeric_columns(header, options, verbatim_fields(schema).union(verbatim))
         self.sorter = RowSorter(options.skip_errors, starts_with_units(header.sample))
 
     def tables(self, blocks: Iterable[bytes]) -> Iterator[pa.Table]:

@@ -295,6 +295,7 @@ def flatten(packed: bytearray, rows: int, limits: Limits) -> Grid:
         Cells(starts, columns[:filled], numbers[:filled], texts[:filled]),
         pool,
         _problems(flaws, limits) if flawed else {},
+        is_typed=True,
     )
 
 

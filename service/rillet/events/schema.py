@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 FeatureType = Literal["number", "category", "text", "time"]
+AS_SENT = "as_sent"
 
 _SPACES = *range(0x2000, 0x200B), 0xA0, 0x202F, 0x205F, 0x3000
 _LIGATURES, _OTHER_WIDTHS = range(0xFB00, 0xFB07), range(0xFF01, 0xFFEF)
@@ -64,6 +65,8 @@ class Schema:
     """Refuses negative features, and derives none from date-times."""
     unread: frozenset[str] = frozenset()
     """Left out too, but by exact name: `price` may be the target and `price.last` a feature."""
+    keeps_text: bool = False
+    """Adds each row's features as they were sent, in JSON, to the batch's ids under AS_SENT."""
 
 
 def id_fields(schema: Schema) -> frozenset[str]:

@@ -53,4 +53,4 @@ def spell_numbers(grid: Grid, spelled: Bools) -> Grid:
         rest = found[:others]
         cells.texts[rest] = np.arange(size, size + others)
         pool = Texts.concat([pool, Texts.of(map(number_text, cells.numbers[rest].tolist()))])
-    return Grid(grid.names, cells, pool, grid.problems)
+    return grid._replace(pool=pool)
