@@ -12,6 +12,7 @@ from rillet.cli import (
     answers,
     backfill,
     backup,
+    catalogue,
     demo,
     evaluate,
     forgetting,
@@ -48,6 +49,8 @@ app.command()(models.metrics)
 app.command()(models.summary)
 app.command()(rows.label)
 app.command()(rows.items)
+app.command()(catalogue.catalogue)
+app.command()(catalogue.user)
 app.command()(answers.recommend)
 app.command()(answers.similar)
 app.command()(answers.anomalies)

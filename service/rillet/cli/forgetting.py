@@ -1,4 +1,4 @@
-"""Removing one user, key or remembered event from a model."""
+"""Removing one user, item, key or remembered event from a model."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ import typer
 from rillet.cli.options import AsJson, Name, Url, connect
 from rillet.cli.output import report
 
-forget = typer.Typer(no_args_is_help=True, help="Remove a user, key or event from a model.")
+forget = typer.Typer(no_args_is_help=True, help="Remove a user, item, key or event from a model.")
 
 
 @forget.command()
@@ -16,6 +16,14 @@ def user(name: Name, user: str, url: Url = None, as_json: AsJson = False) -> Non
     with connect(url) as client:
         client.forget_user(name, user)
     report({"forgotten": user}, as_json, f"Forgot the user {user}.")
+
+
+@forget.command()
+def item(name: Name, item: str, url: Url = None, as_json: AsJson = False) -> None:
+    """Remove a recommender's item, with what was learned of it."""
+    with connect(url) as client:
+        client.forget_item(name, item)
+    report({"forgotten": item}, as_json, f"Forgot the item {item}.")
 
 
 @forget.command()

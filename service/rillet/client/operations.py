@@ -1,7 +1,9 @@
 """The operations on models, their lists, versions and stored data."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, SupportsIndex, TypedDict, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any, SupportsIndex, TypedDict, Unpack, cast
 from uuid import UUID
 
 import msgspec
@@ -9,9 +11,11 @@ import msgspec
 from rillet.client.backup import MODEL_FILE, BackupOperations
 from rillet.client.replies import (
     Anomaly,
+    CataloguePage,
     Challenger,
     Items,
     Json,
+    Lists,
     ModelInfo,
     Recommendations,
     Snapshot,
@@ -25,13 +29,22 @@ from rillet.events.schema import Schema
 
 Id = str | SupportsIndex | UUID
 Ids = Id | Iterable[Id]
-_LISTED_FILTERS = frozenset({"exclude", "category", "candidate", "recent"})
+_LISTED_FILTERS = frozenset(
+    {"exclude", "category", "exclude_category", "candidate", "recent", "fields"}
+)
+USERS_PER_REQUEST, PLACES_PER_REQUEST = 2000, 50_000
 
 
 class Filters(TypedDict, total=False):
     offset: int
     exclude: Ids
     category: Ids
+    exclude_category: Ids
+    max_per_category: int | None
+    where: Mapping[str, Any] | None
+    boost: Sequence[Mapping[str, Any]] | None
+    fields: str | Iterable[str]
+    timestamp: float | str | datetime | None
     candidate: Ids | None
     include_seen: bool
 
@@ -120,6 +133,22 @@ class Operations(RowOperations, BackupOperations):
         return self._ask(model_path(name, "recommendations"), query)
 
     @Operation
+    def recommend_many(
+        self, name: str, users: Iterable[Id], n: int = 10, **filters: Unpack[Filters]
+    ) -> Steps[Lists]:
+        """A list for each user, in their order, in as many requests as that takes."""
+        query, rest = {"n": n, **filters}, iter([users] if isinstance(users, str) else users)
+        depth = max(n + filters.get("offset", 0), 1)
+        step = max(min(PLACES_PER_REQUEST // depth, USERS_PER_REQUEST), 1)
+        whole: Any = {"lists": []}
+        while some := [*islice(rest, step)]:
+            query["users"] = some
+            reply = yield from self._ask(model_path(name, "recommendations"), query)
+            whole["lists"] += reply.pop("lists")
+            whole |= reply
+        return cast(Lists, whole)
+
+    @Operation
     def similar(
         self,
         name: str,
@@ -138,6 +167,26 @@ class Operations(RowOperations, BackupOperations):
     ) -> Steps[list[Anomaly]]:
         """The latest flagged events, or those that follow the id `after`; oldest first."""
         return self._get(model_path(name, "anomalies"), "anomalies", after=after, limit=limit)
+
+    @Operation
+    def items(self, name: str, *, offset: int = 0, limit: int = 100) -> Steps[CataloguePage]:
+        """A page of a recommender's catalogue."""
+        return self._get(model_path(name, "items"), offset=offset, limit=limit)
+
+    @Operation
+    def item(self, name: str, item: Id) -> Steps[Json]:
+        """A catalogue item with its fields."""
+        return self._get(model_path(name, "items", item))
+
+    @Operation
+    def forget_item(self, name: str, item: Id) -> Steps[None]:
+        """Removes an item from the catalogue, and forgets what was learned of it."""
+        return self._write("DELETE", model_path(name, "items", item))
+
+    @Operation
+    def user(self, name: str, user: Id) -> Steps[Json]:
+        """All that a recommender holds on a user. Raises NotFound if it holds nothing."""
+        return self._get(model_path(name, "users", user))
 
     @Operation
     def forget_user(self, name: str, user: Id) -> Steps[None]:

@@ -1,6 +1,6 @@
 """The shapes of the service's JSON replies."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Json = dict[str, Any]
 
@@ -49,17 +49,43 @@ class ModelInfo(TypedDict):
 
 
 class ScoredItem(TypedDict):
+    """It also holds each of the `fields` that were asked for."""
+
     item: str
     score: float
+    because: NotRequired[list[str]]
 
 
-class Items(TypedDict):
-    items: list[ScoredItem]
+class _Filtered(TypedDict):
+    unknown_fields: NotRequired[list[str]]
+    """Those in conditions that no item has."""
+    resend: NotRequired[Json]
+    """How many items, stored by an earlier release, must be sent again for which fields."""
     stale: NotRequired[bool]
 
 
-class Recommendations(Items):
+class Items(_Filtered):
+    items: list[ScoredItem]
     strategy: str
+
+
+class Recommendations(Items):
+    visit: Literal["current", "new"]
+
+
+class UserList(Recommendations):
+    user: str
+
+
+class Lists(_Filtered):
+    lists: list[UserList]
+
+
+class CataloguePage(TypedDict):
+    items: list[Json]
+    total: int
+    next: int | None
+    """The offset of the following page."""
 
 
 class Reason(TypedDict):

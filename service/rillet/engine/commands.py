@@ -277,12 +277,14 @@ def exported_state(model: Model) -> State:
 
 
 def adopt(model: Model, exported: SavedVariant) -> None:
+    """Unlike a restore, it takes nothing over from the variant that was live."""
     if model.side.exported:
         model.side.load(take(exported.rest, f"{model.side.key}."))
-        for name, challenger in model.challengers.items():
-            model.install(challenger, name)
     require(not exported.rest, "other parts")
+    model.live = exported.live
     _go_live(model, exported)
+    for name, challenger in model.challengers.items() if model.side.exported else ():
+        model.install(challenger, name)
 
 
 @command("expire")

@@ -72,6 +72,11 @@ class SideState(Stateful):
     def attach(self, learner: Learner[Any], is_new: bool) -> None:
         """Meets the live learner or a challenger. One that `is_new` has not followed this state."""
 
+    def hand_over(self, model: "Model", learner: Learner[Any]) -> None:
+        """Gives a new challenger, or the next live learner, what belongs to the model as a whole
+        but is held by the live learner, since it changes from one event of a batch to the next.
+        """
+
     def admit(self, model: "Model", outline: Batch) -> None:
         """As `Learner.admit`, for events that are to be learned."""
 

@@ -147,12 +147,15 @@ class Model(Stateful):
     def install(self, variant: Variant, challenger: str | None = None) -> None:
         """Makes a variant that has not followed the side state live, or a challenger."""
         self.side.attach(variant.learner, is_new=True)
+        if variant is not self.live:
+            self.side.hand_over(self, variant.learner)
         if challenger is None:
             self.live = variant
         else:
             self.challengers[challenger] = variant
 
     def promote(self, challenger: str) -> None:
+        self.side.hand_over(self, self.challengers[challenger].learner)
         self.live, self.challengers[challenger] = self.challengers[challenger], self.live
 
     def is_slow(self, rows: int) -> bool:

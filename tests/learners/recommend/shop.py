@@ -5,6 +5,7 @@ import numpy as np
 from rillet.events.texts import hash_text
 from rillet.learners.recommend.catalogue import Catalogue
 from rillet.learners.recommend.query import Query, SimilarQuery
+from rillet.learners.registry import parse_spec
 from tests.support import batch_of, estimator, learn, predict
 
 AISLES = ("tea", "bike", "yarn", "drum")
@@ -39,17 +40,28 @@ class Shop:
         self.learner.items_changed(batch.ids["item"].hashes())
 
     def reply(self, **query):
-        return self.learner.recommend(Query(**query))
+        query = Query(**query)
+        return self.learner.recommend(query, query.timestamp or self.learner.stream_time())
 
     def top(self, **query):
         return [entry["item"] for entry in self.reply(**query)["items"]]
 
     def similar(self, item, **query):
-        reply = self.learner.similar(SimilarQuery(item=item, **query))
+        reply = self.learner.similar(SimilarQuery(item=item, **query), self.learner.stream_time())
         return [entry["item"] for entry in reply["items"]]
 
     def forget(self, user):
         self.learner.forget_user(hash_text(user))
+
+    def remove(self, item):
+        self.catalogue.remove(hash_text(item))
+        self.learner.forget_item(hash_text(item))
+
+    def retune(self, **changes):
+        self.learner.retune(parse_spec(self.model.spec.with_changes(changes)))
+
+    def history(self, user):
+        return {e["item"]: e for e in self.learner.describe_user(hash_text(user))["history"]}
 
     def merge(self, into, visitor):
         self.learner.merge_users(hash_text(into), hash_text(visitor))

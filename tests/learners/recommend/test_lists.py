@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from rillet.learners.recommend.history import HISTORY, MAX_SEEN
+from rillet.learners.recommend.history import MAX_HISTORY
 from rillet.learners.recommend.query import Query
+from rillet.learners.recommend.sources import CLICK_SOURCES
 from tests.learners.recommend.shop import Shop, aisle, busy_shop, listings, visits
 from tests.support import batch_of, copied_state
 
@@ -79,15 +80,15 @@ def test_include_seen_and_seen_types(algorithm):
 def test_a_heavy_user_is_not_shown_seen_items():
     shop = Shop()
     shop.click("bob", "unseen")
-    shop.click("ann", *range(MAX_SEEN))
+    shop.click("ann", *range(MAX_HISTORY))
     for _ in range(3):
-        shop.click("ann", *range(MAX_SEEN - 2000, MAX_SEEN))
+        shop.click("ann", *range(MAX_HISTORY - 2000, MAX_HISTORY))
     assert shop.top(user="ann") == ["unseen"]
 
 
 def test_past_the_cap_the_oldest_seen_items_return():
     shop = Shop()
-    shop.click("ann", *range(MAX_SEEN + 4000))
+    shop.click("ann", *range(MAX_HISTORY + 4000))
     returned = list(map(int, shop.top(user="ann", n=1000)))
     assert len(returned) == 1000
     assert max(returned) < 4000
@@ -171,7 +172,7 @@ def test_history_follows_timestamps_rather_than_arrival():
 def test_an_event_with_no_time_is_the_newest():
     shop = busy_shop()
     shop.click("bob", "tea1", timestamp="2030-01-01T00:00:00Z")
-    shop.click("bob", *(f"yarn{n}" for n in range(HISTORY)))
+    shop.click("bob", *(f"yarn{n}" for n in range(CLICK_SOURCES)))
     assert shop.reply(user="bob", candidate="tea2")["items"][0]["because"] == []
 
 
@@ -218,10 +219,11 @@ def test_asking_changes_nothing(algorithm):
 def test_sampled_hits_beat_the_trending_baseline():
     model = Shop().model
     outputs = model.learn(batch_of(visits(), model.spec.event_schema("learn")))
-    sampled = ~np.isnan(outputs["hit"])
+    hits, baseline_hits = outputs["hits"].T[:2]
+    sampled = ~np.isnan(hits)
     assert 0 < sampled.mean() < 1
-    assert (sampled == ~np.isnan(outputs["baseline_hit"])).all()
-    assert outputs["hit"][sampled].mean() > 2 * outputs["baseline_hit"][sampled].mean()
+    assert (sampled == ~np.isnan(baseline_hits)).all()
+    assert hits[sampled].mean() > 2 * baseline_hits[sampled].mean()
 
 
 def test_the_blend_learns_that_only_the_last_item_matters():
@@ -237,4 +239,5 @@ def test_the_blend_learns_that_only_the_last_item_matters():
     before = shop.model.summary()["blend"]["after_last_item"]
     shop.learn(events)
     assert shop.model.summary()["blend"]["after_last_item"] > before + 0.3
-    assert shop.top(recent=["ask1", "ask2", "ask3"])[0] == "reply3"
+    shop.click("ann", "ask1", "ask2", "ask3")
+    assert shop.top(user="ann")[0] == "reply3"

@@ -12,10 +12,6 @@ def stored_bytes(shop):
     return b"".join(array.tobytes() for array in arrays)
 
 
-def retune(shop, **keys):
-    shop.learner.retune(shop.model.spec.model_copy(update=keys))
-
-
 def test_a_deleted_user_is_a_stranger():
     shop = Shop()
     shop.learn(reviews(2000))
@@ -88,7 +84,7 @@ def test_a_reused_row_inherits_nothing():
 
 def test_caps_can_be_lowered_and_raised():
     shop = busy_shop()
-    retune(shop, max_users=5, max_items=8)
+    shop.retune(max_users=5, max_items=8)
     assert shop.learner.counts() == {
         "users": 5,
         "items": 8,
@@ -96,7 +92,7 @@ def test_caps_can_be_lowered_and_raised():
         "evicted_items": 112,
     }
     assert set(map(aisle, shop.top(n=100))) == {"drum"}
-    retune(shop, max_users=1000, max_items=1000)
+    shop.retune(max_users=1000, max_items=1000)
     shop.learn([{"user": n, "item": n} for n in range(600)])
     assert len(set(shop.top(n=1000))) == 608
 

@@ -36,20 +36,22 @@ def test_a_step_matches_a_kalman_filter_written_with_matrices():
     first = reviews(1)[0]
 
     def estimates():
-        terms = [user[name] for name in ("bias", "mood", "slope", "snobbery")] + [item["bias"]]
+        terms = [user[name] for name in ("bias", "short_bias", "slope", "affinity")] + [
+            item["bias"]
+        ]
         return np.hstack([np.array(terms).T, own, its]).astype(float)
 
     means, variances = estimates()
-    kept = ratings.MOOD_KEPT
+    kept = ratings.SHORT_BIAS_KEPT
     means[1] *= kept
-    variances[1] = kept**2 * variances[1] + (1 - kept**2) * ratings.MOOD_PRIOR
+    variances[1] = kept**2 * variances[1] + (1 - kept**2) * ratings.SHORT_BIAS_PRIOR
     variances[[0, 4]] += ratings.BIAS_DRIFT
     covariance = np.diag(variances)
-    covariance[0, 1] = covariance[1, 0] = kept * user["bias_mood_covariance"]
-    fame = np.log1p(item["count"]) - user["usual_fame"]
-    bias, mood, slope, snobbery, item_bias = means[:5]
-    standard = bias + mood + (1 + slope) * item_bias + snobbery * fame + own[0] @ its[0]
-    gradient = np.array([1, 1, item_bias, fame, 1 + slope, *its[0], *own[0]])
+    covariance[0, 1] = covariance[1, 0] = kept * user["bias_covariance"]
+    popularity = np.log1p(item["count"]) - user["usual_popularity"]
+    bias, short_bias, slope, affinity, item_bias = means[:5]
+    standard = bias + short_bias + (1 + slope) * item_bias + affinity * popularity + own[0] @ its[0]
+    gradient = np.array([1, 1, item_bias, popularity, 1 + slope, *its[0], *own[0]])
     gain = covariance @ gradient / (gradient @ covariance @ gradient + ratings.NOISE)
     given = np.array([event["rating"] for event in reviews(500)] + [3])
 

@@ -1,7 +1,7 @@
 """Recommenders."""
 
 from rillet.engine.kind import Kind
-from rillet.kinds.recommender.items import SharedCatalogue, UpsertItems
+from rillet.kinds.recommender.items import FORGET_ITEM, SharedCatalogue, UpsertItems
 from rillet.kinds.recommender.scores import RecommendationScorer
 
 RECOMMENDER = Kind(
@@ -14,6 +14,7 @@ RECOMMENDER = Kind(
     operations=(UpsertItems(),),
     erasures={
         "forget_user": lambda learner, user: learner.forget_user(user),
+        FORGET_ITEM: lambda learner, item: learner.forget_item(item),
         "merge_users": lambda learner, into, source: learner.merge_users(into, source),
     },
     routes="rillet.kinds.recommender.routes",

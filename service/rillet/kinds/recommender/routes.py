@@ -1,66 +1,91 @@
-"""Lists of items, the catalogue, and forgetting or merging users."""
+"""Reading and changing the catalogue, and reading, forgetting or merging users."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from rillet.api.call import Call
-from rillet.api.guard import Role
-from rillet.api.hot import HotRoute, rows_route
-from rillet.api.params import from_query, validated
-from rillet.api.replies import Reply, json_reply
-from rillet.api.routes.common import MODEL, Writer, json_body, run
+from rillet.api.hot import rows_route
+from rillet.api.params import validated
+from rillet.api.replies import json_reply
+from rillet.api.routes.common import MODEL, Reader, Writer, answer, json_body, run
 from rillet.engine import commands
 from rillet.engine.model import Model
+from rillet.errors import NotFound
+from rillet.events.bounds import shown
 from rillet.events.texts import hash_text
-from rillet.kinds.recommender.items import UpsertItems, recommender_of
+from rillet.kernels import I64
+from rillet.kinds.recommender.items import FORGET_ITEM, UpsertItems, catalogue_of, recommender_of
+from rillet.kinds.recommender.lists import LIST_ROUTES
 from rillet.learners.base import Json
-from rillet.learners.recommend.query import Id, Query, SimilarQuery
+from rillet.learners.common.ids import NONE
+from rillet.learners.recommend.catalogue import Catalogue
+from rillet.learners.recommend.query import MAX_PAGE, Id
 
-LONG_LIST = 200
-"""Lists that reach deeper than this are made in a thread."""
-_LISTED = {"items": [{"item": "sku-7", "score": 0.82}], "strategy": "personalized"}
-
-
-def _list_route(
-    name: str, summary: str, kind: type[Query | SimilarQuery], example: Json
-) -> HotRoute:
-    async def list_items(call: Call, model_name: str) -> Reply:
-        given = validated(kind, await call.body.json()) if is_post else from_query(kind, call.query)
-
-        def listed(model: Model) -> Json:
-            recommender = recommender_of(model)
-            if isinstance(given, Query):
-                return recommender.recommend(given)
-            return recommender.similar(given)
-
-        depth = given.offset + given.n + len(given.candidate or ()) + len(given.exclude)
-        return json_reply(*await call.engine.query(model_name, listed, depth > LONG_LIST))
-
-    is_post = name.startswith("post_")
-    return HotRoute(name, summary, list_items, Role.READ, kind, (example, _LISTED))
-
-
-_FOR_USER, _FOR_ITEM = (Query, {"user": "u1", "n": 10}), (SimilarQuery, {"item": "sku-3", "n": 10})
-_AS_GET = "The same as GET, for lists too long for a URL."
-HOT_ROUTES = {
+HOT_ROUTES = LIST_ROUTES | {
     ("POST", "items"): rows_route(
         UpsertItems.name,
         "upsert_items",
         "Add to or change a recommender's catalogue. Fields left out keep their values.",
         ({"item": "sku-7", "categories": ["tea"], "price": 4}, {"upserted": 1, "items": 90}),
     ),
-    ("GET", "recommendations"): _list_route(
-        "get_recommendations",
-        "List the items that a user or a visit is most likely to want.",
-        *_FOR_USER,
-    ),
-    ("POST", "recommendations"): _list_route("post_recommendations", _AS_GET, *_FOR_USER),
-    ("GET", "similar"): _list_route(
-        "get_similar", "List the items that go with an item.", *_FOR_ITEM
-    ),
-    ("POST", "similar"): _list_route("post_similar", _AS_GET, *_FOR_ITEM),
 }
-router = APIRouter(tags=["forgetting"])
+router = APIRouter(tags=["items and users"])
+
+
+def _described(catalogue: Catalogue, rows: I64) -> list[Json]:
+    pairs = zip(rows.tolist(), catalogue.describe(rows), strict=True)
+    return [item | {"resend": True} if catalogue.lacks(row, item) else item for row, item in pairs]
+
+
+@router.get(f"{MODEL}/items")
+async def list_items(
+    name: str,
+    call: Reader,
+    offset: Annotated[int, Query(ge=0, lt=2**53, description="How many to skip.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+) -> Response:
+    """A page of the catalogue. `next` is the offset of the following page, if there is one."""
+
+    def page(model: Model) -> Json:
+        catalogue = catalogue_of(model)
+        items, stop = _described(catalogue, catalogue.rows()[offset:][:limit]), offset + limit
+        total = catalogue.size
+        return {"items": items, "total": total, "next": stop if stop < total else None}
+
+    return await answer(call, name, page, slow=True)
+
+
+@router.get(f"{MODEL}/items/{{item:id}}")
+async def get_item(name: str, item: str, call: Reader) -> Response:
+    def described(model: Model) -> Json:
+        catalogue = catalogue_of(model)
+        rows = catalogue.ids.find(np.array([hash_text(item)], np.uint64))
+        if rows[0] == NONE:
+            raise NotFound(f"the catalogue has no item {shown(item)}")
+        return _described(catalogue, rows)[0]
+
+    return await answer(call, name, described)
+
+
+@router.delete(f"{MODEL}/items/{{item:id}}", status_code=204)
+async def forget_item(name: str, item: str, call: Writer) -> None:
+    """Remove an item from the catalogue, and forget what was learned of it."""
+    await run(call, name, commands.erase, method=FORGET_ITEM, hashes=[hash_text(item)])
+
+
+@router.get(f"{MODEL}/users/{{user:id}}")
+async def get_user(name: str, user: str, call: Writer) -> Response:
+    """All that is held on a user. This is personal data, so it needs a key that can write."""
+
+    def described(model: Model) -> Json:
+        held = recommender_of(model).describe_user(hash_text(user))
+        if held is None:
+            raise NotFound(f"the model holds nothing on the user {shown(user)}")
+        return {"user": user} | held
+
+    return await answer(call, name, described, slow=True)
 
 
 class Merge(BaseModel):

@@ -1,7 +1,7 @@
-"""A recommender that blends item-to-item evidence, factors, trends and catalogue features."""
+"""A recommender that blends item-to-item evidence, factors, trends, repeats and attributes."""
 
 from rillet.learners.base import Json
-from rillet.learners.recommend.blend import SIGNALS, WEIGHT
+from rillet.learners.recommend.blend import SIGNALS
 from rillet.learners.recommend.factorization import Factorization
 
 
@@ -10,5 +10,8 @@ class AutoRecommender(Factorization):
     blends = True
 
     def summary(self, fields: list[str]) -> Json:
-        weights = zip(SIGNALS, self.memory.blend.direct[:, WEIGHT].tolist(), strict=True)
-        return super().summary(fields) | {"blend": {n: w for n, w in weights if SIGNALS[n]}}
+        blends = (
+            {name: w for name, w in zip(SIGNALS, weights, strict=True) if any(SIGNALS[name])}
+            for weights in self.memory.blend.direct.tolist()
+        )
+        return super().summary(fields) | dict(zip(("blend", "visit_blend"), blends, strict=True))

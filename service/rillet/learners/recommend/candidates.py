@@ -1,115 +1,47 @@
-"""Gathers a bounded pool of items worth scoring: neighbours, lookalikes and leaders.
+"""Gathers a bounded pool of items worth scoring: neighbours, lookalikes, own items and leaders.
 
-The pool does not depend on the size of the page, so that pages are cuts of one list.
+Neighbours are followed as in item-based collaborative filtering (Deshpande and Karypis, 2004). The
+pool does not depend on the size of the page, so that pages are cuts of one list.
 """
 
 import math
 
 import numpy as np
 
-from rillet.kernels import Array, as_int, inner_kernel
+from rillet.kernels import as_int, inner_kernel
 from rillet.learners.common.ids import NONE, Index, fetch_bucket, fetch_hash, find
 from rillet.learners.common.prefetch import prefetch
-from rillet.learners.recommend.catalogue import HOLDERS, MAX_TRAITS, Listings, may_show
-from rillet.learners.recommend.history import HISTORY, Histories, read
+from rillet.learners.recommend.attributes import (
+    HOLDERS,
+    MAX_ATTRIBUTES,
+    Listings,
+    Selection,
+    factor_of,
+)
+from rillet.learners.recommend.blend import NEXT_VISIT
 from rillet.learners.recommend.neighbours import WAYS, reach
-from rillet.learners.recommend.popularity import BOARDS, LEADERS, Popularity, leader
-from rillet.learners.recommend.scratch import Marks, clear, is_in_reach, offer, place
+from rillet.learners.recommend.popularity import BOARDS, LEADERS, TRENDING, Popularity, leader
+from rillet.learners.recommend.scratch import clear, is_in_reach, offer, place
+from rillet.learners.recommend.sources import BLOCKED, CLICK_SOURCES, meet
 from rillet.learners.recommend.workspace import (
-    FOUND_BY_SOURCE,
-    FOUND_BY_TRAITS,
+    FOUND_BY_ATTRIBUTES,
+    HISTORY,
+    LAST,
+    LATEST,
     LIKENESS_SOURCES,
+    STYLE,
+    WHOLE,
     Request,
     Search,
 )
 from rillet.state.records import RecordArray
 
-BLOCKED = -1
-POOLED_NEIGHBOURS = 80
-POOLED_LOOKALIKES = 24
-POOLED_LEADERS = 24
-# What each step back through the history keeps of an item's say.
-LATEST_DECAY = 0.6
-HISTORY_DECAY = 0.93
-LIKENESS_DECAY = 0.8
-
-
-@inner_kernel(inline="llvm")
-def _block(marks: Marks, item: np.uint64) -> None:
-    spot = place(marks, item)
-    marks.keys[spot], marks.values[spot] = item, BLOCKED
-
-
-@inner_kernel(inline="llvm")
-def is_blocked(marks: Marks, item: np.uint64) -> bool:
-    spot = place(marks, item)
-    return bool(marks.keys[spot] != 0 and marks.values[spot] == BLOCKED)
-
-
-@inner_kernel(inline="llvm")
-def evidence(search: Search, item: np.uint64) -> int:
-    """The item's place in `found`, or a negative number."""
-    spot = place(search.marks, item)
-    return int(search.marks.values[spot] if search.marks.keys[spot] else NONE)
-
-
-@inner_kernel(inline="llvm")
-def _meet(marks: Marks, found: RecordArray, tally: RecordArray, item: np.uint64) -> int:
-    """The item's place in `found`, new if need be, or BLOCKED."""
-    spot = place(marks, item)
-    if not marks.keys[spot]:
-        marks.keys[spot], marks.values[spot] = item, tally.found
-        new = found[tally.found]
-        new.item, new.pooled = item, False
-        new.after_last = new.near_latest = new.near_history = new.in_favour = new.shared_traits = 0
-        tally.found += 1
-    return int(marks.values[spot])
-
-
-@inner_kernel(inline="llvm")
-def _add_source(search: Search, item_ids: Index, item: np.uint64, weight: float) -> None:
-    tally, row = search.tally[0], find(item_ids, item)
-    if row == NONE or not weight or tally.sources == HISTORY:
-        return
-    for at in range(tally.sources):
-        if search.sources[at].item == item:
-            return
-    source = search.sources[tally.sources]
-    source.item, source.row, source.weight = item, row, weight
-    tally.sources += 1
-
-
-@inner_kernel
-def begin(
-    search: Search, histories: Histories, item_ids: Index, user: int, request: Request, listed: bool
-) -> None:
-    """Settles which items lead to others, newest first, and which may not be shown."""
-    tally, marks, entries = search.tally[0], search.marks, search.entries
-    tally.sources = tally.found = tally.pooled = 0
-    length = 0 if user == NONE else read(histories, user, entries)
-    for at in range(len(request.recent) - 1, -1, -1):
-        _add_source(search, item_ids, request.recent[at], 1.0)
-    history = entries[: 0 if request.similar else min(length, HISTORY)]
-    total = liked = 0.0
-    for at in range(len(history)):
-        total += history[at].strength
-        liked += history[at].strength > 0
-        fetch_bucket(item_ids, history[at].item)
-    for at in range(len(history)):
-        weight = history[at].strength * liked / max(total, 1)
-        _add_source(search, item_ids, history[at].item, weight)
-
-    named = len(request.recent) + len(request.exclude) + len(request.candidates)
-    reached = tally.sources * FOUND_BY_SOURCE + listed * FOUND_BY_TRAITS + BOARDS * LEADERS
-    clear(marks, length + named + reached)
-    for at in range(len(request.exclude)):
-        _block(marks, request.exclude[at])
-    if request.similar or not request.include_seen:
-        for at in range(len(request.recent)):
-            _block(marks, request.recent[at])
-    for at in range(0 if request.include_seen else length):
-        if entries[at].seen:
-            _block(marks, entries[at].item)
+NEIGHBOURS, LOOKALIKES, OWN, POPULAR = range(4)
+POOLED = np.array([(56, 1.0, 192), (24, 0.0, 24), (24, 0.5, 72), (16, 0.34, 64)])
+"""For each group, how many: at least, for each source, and at most. Leaders count by board."""
+POOLED_BOOSTED = 24
+SCANNED_BOOSTS = 5000
+"""Where more items are boosted, enough of them are among the leaders."""
 
 
 @inner_kernel
@@ -117,10 +49,10 @@ def follow_neighbours(search: Search, neighbours: RecordArray) -> None:
     tally, marks, found = search.tally[0], search.marks, search.found
     for position in range(tally.sources):
         source = search.sources[position]
-        say = source.say = source.weight / reach(neighbours, source.row)
-        recency = HISTORY_DECAY**position
-        as_last = np.float32(say if position == 0 else 0)
-        as_latest, as_history = np.float32(say * LATEST_DECAY**position), np.float32(say * recency)
+        source.say = source.weight / reach(neighbours, source.row)
+        say, shares = np.float32(source.say), source.shares
+        as_last, as_latest, recency = say * shares[LAST], say * shares[LATEST], shares[HISTORY]
+        as_history, as_whole = say * recency, say * shares[WHOLE]
         following = neighbours[search.sources[min(position + 1, tally.sources - 1)].row]
         for group in range(neighbours.shape[1]):
             prefetch(following, group)
@@ -129,42 +61,48 @@ def follow_neighbours(search: Search, neighbours: RecordArray) -> None:
                 item, weight = entries.items[way], entries.weights[way]
                 if not item:
                     break
-                at = _meet(marks, found, tally, item)
+                at = meet(marks, found, tally, item)
                 if at != BLOCKED:
                     found[at].after_last += as_last * weight
                     found[at].near_latest += as_latest * weight
                     found[at].near_history += as_history * weight
-                    found[at].in_favour += np.float32(recency)
+                    found[at].near_whole += as_whole * weight
+                    found[at].in_favour += recency
+    strongest = np.float32(0)
+    for at in range(tally.found):
+        strongest = max(strongest, found[at].near_whole if found[at].entry == NONE else strongest)
+    tally.strongest = strongest
 
 
 @inner_kernel(inline="llvm")
 def _rarity(listings: Listings, key: np.uint64) -> tuple[int, float]:
-    """The trait's row, and how much sharing it means: nothing, if no other item has it."""
-    row = find(listings.trait_ids, key)
+    """The attribute's row, and how much sharing it means: nothing, if no other item has it."""
+    row = find(listings.attribute_ids, key)
     if row == NONE or listings.spreads[row].items < 2:
         return row, 0.0
     return row, math.log((listings.ids.usage[0].count + 1) / listings.spreads[row].items)
 
 
 @inner_kernel
-def follow_traits(search: Search, listings: Listings) -> None:
-    """Profiles the latest sources by their traits, and meets items that share some."""
+def follow_attributes(search: Search, listings: Listings) -> None:
+    """Profiles the latest sources by their attributes, and meets items that share some."""
     tally, profile, weights = search.tally[0], search.profile, search.profile_weights
     sources = search.sources[: min(tally.sources, LIKENESS_SOURCES)]
-    clear(profile, len(sources) * MAX_TRAITS)
-    total_say, most_found = 0.0, tally.found + FOUND_BY_TRAITS - HOLDERS
+    clear(profile, len(sources) * MAX_ATTRIBUTES)
+    total_say, most_found = 0.0, tally.found + FOUND_BY_ATTRIBUTES - HOLDERS
     for position in range(len(sources)):
-        total_say += sources[position].weight * LIKENESS_DECAY**position
+        total_say += sources[position].weight * sources[position].shares[STYLE]
     for position in range(len(sources)):
-        listing = find(listings.ids, sources[position].item)
+        source = sources[position]
+        listing = find(listings.ids, source.item)
         if listing == NONE:
             continue
-        traits = listings.traits[listing, : listings.items[listing].traits]
-        say, total_rarity = sources[position].weight * LIKENESS_DECAY**position / total_say, 0.0
-        for slot in range(len(traits)):
-            total_rarity += _rarity(listings, np.uint64(traits[slot].key))[1]
-        for slot in range(len(traits)):
-            key = np.uint64(traits[slot].key)
+        attributes = listings.attributes[listing, : listings.items[listing].attributes]
+        say, total_rarity = source.weight * source.shares[STYLE] / total_say, 0.0
+        for slot in range(len(attributes)):
+            total_rarity += _rarity(listings, np.uint64(attributes[slot].key))[1]
+        for slot in range(len(attributes)):
+            key = np.uint64(attributes[slot].key)
             row, rarity = _rarity(listings, key)
             if not rarity:
                 continue
@@ -174,74 +112,105 @@ def follow_traits(search: Search, listings: Listings) -> None:
             spread = listings.spreads[row]
             for holder in range(min(spread.arrivals, HOLDERS) if tally.found <= most_found else 0):
                 item = listings.ids.hashes[spread.holders[holder]]
-                at = _meet(search.marks, search.found, tally, item)
+                at = meet(search.marks, search.found, tally, item) if item else BLOCKED
                 if at != BLOCKED:
-                    search.found[at].shared_traits += weight
+                    search.found[at].shared_attributes += weight
 
 
 @inner_kernel(inline="llvm")
 def likeness(search: Search, listings: Listings, item: np.uint64) -> float:
-    """The share of the profile's traits that the item has, from 0 to 1."""
+    """The share of the profile's attributes that the item has, from 0 to 1."""
     listing, total = find(listings.ids, item), 0.0
-    for slot in range(0 if listing == NONE else listings.items[listing].traits):
-        spot = place(search.profile, np.uint64(listings.traits[listing, slot].key))
+    for slot in range(0 if listing == NONE else listings.items[listing].attributes):
+        spot = place(search.profile, np.uint64(listings.attributes[listing, slot].key))
         if search.profile.keys[spot]:
             total += search.profile_weights[spot]
     return total
 
 
-@inner_kernel(inline="llvm")
-def add_to_pool(
-    search: Search, item_ids: Index, listings: Listings, categories: Array, item: np.uint64
+@inner_kernel
+def _add_to_pool(
+    search: Search, item_ids: Index, listings: Listings, selection: Selection, item: np.uint64
 ) -> bool:
-    """Whether the item is now in the pool."""
-    tally = search.tally[0]
-    at = _meet(search.marks, search.found, tally, item)
+    """Whether the item is now in the pool, and can be listed without being buried."""
+    tally, factor = search.tally[0], factor_of(listings, selection, item)
+    at = meet(search.marks, search.found, tally, item) if factor else BLOCKED
     if at == BLOCKED:
         return False
     if not search.found[at].pooled:
         row = find(item_ids, item)
-        if row == NONE or not may_show(listings, item, categories):
+        if row == NONE:
             return False
         search.found[at].pooled = True
-        search.pool[tally.pooled].item, search.pool[tally.pooled].ref = item, row
+        candidate = search.pool[tally.pooled]
+        candidate.item, candidate.ref, candidate.score = item, row, factor
         tally.pooled += 1
-    return True
+    return factor >= 1 and not search.found[at].withheld
+
+
+@inner_kernel(inline="llvm")
+def _promise(search: Search, found: RecordArray, group: int, similar: bool) -> float:
+    tally = search.tally[0]
+    if (group == OWN) != (found.entry != NONE and not similar):
+        return 0.0
+    if group == LOOKALIKES:
+        return float(found.shared_attributes)
+    if group == OWN:
+        entry = search.entries[found.entry]
+        near = found.near_whole / (found.near_whole + tally.strongest + 1e-9)
+        return float((entry.visits - 0.5 + near) * (entry.strength > 0) / (8 + found.entry) ** 0.2)
+    is_whole = tally.case == NEXT_VISIT
+    return float(found.near_whole if is_whole else found.near_latest + found.near_history)
+
+
+@inner_kernel
+def _quota(group: int, sources: int) -> int:
+    return as_int(min(POOLED[group, 0] + POOLED[group, 1] * sources, POOLED[group, 2]))
 
 
 @inner_kernel
 def fill_pool(
     search: Search, item_ids: Index, listings: Listings, popularity: Popularity, request: Request
 ) -> None:
-    categories = request.categories
+    """Leaves each candidate's boost in its `score`."""
+    tally, selection = search.tally[0], request.selection
     for at in range(len(request.candidates)):
-        add_to_pool(search, item_ids, listings, categories, request.candidates[at])
+        _add_to_pool(search, item_ids, listings, selection, request.candidates[at])
     if len(request.candidates):
         return
-    for by_traits in False, True:
-        shortlist = search.shortlist[: POOLED_LOOKALIKES if by_traits else POOLED_NEIGHBOURS]
-        size = as_int(0)
-        for at in range(search.tally[0].found):
+    sources = CLICK_SOURCES if request.similar else tally.sources
+    for group in range(POPULAR):
+        shortlist, size = search.shortlist[: _quota(group, sources)], as_int(0)
+        # The user's own items were found first.
+        stop = min(tally.entries, tally.found) if group == OWN else tally.found
+        for at in range(0 if group == LOOKALIKES and not len(listings.items) else stop):
             found = search.found[at]
-            promise = np.float64(
-                found.shared_traits if by_traits else found.near_latest + found.near_history
-            )
-            if (
-                promise > 0
-                and is_in_reach(shortlist, size, promise)
-                and (not len(categories) or may_show(listings, found.item, categories))
-            ):
+            promise = _promise(search, found, group, request.similar)
+            if promise <= 0 or not is_in_reach(shortlist, size, promise * selection.largest):
+                continue
+            if len(selection.factors):
+                promise *= factor_of(listings, selection, found.item)
+            if promise > 0 and is_in_reach(shortlist, size, promise):
                 size = offer(shortlist, size, promise, found.item, at)
         for at in range(size):
             fetch_bucket(item_ids, shortlist[at].item)
         for at in range(size):
             fetch_hash(item_ids, shortlist[at].item)
         for at in range(size):
-            add_to_pool(search, item_ids, listings, categories, shortlist[at].item)
+            _add_to_pool(search, item_ids, listings, selection, shortlist[at].item)
+    most = _quota(as_int(POPULAR), sources)
     for horizon in range(0 if request.similar else BOARDS):
         taken = 0
         for at in range(LEADERS):
             row = leader(popularity, horizon, at)
-            if row == NONE or taken == POOLED_LEADERS:
+            if row == NONE or taken == most:
                 break
-            taken += add_to_pool(search, item_ids, listings, categories, item_ids.hashes[row])
+            taken += _add_to_pool(search, item_ids, listings, selection, item_ids.hashes[row])
+    shortlist, size = search.shortlist[:POOLED_BOOSTED], as_int(0)
+    for at in range(len(selection.boosted) if len(selection.boosted) <= SCANNED_BOOSTS else 0):
+        item = listings.ids.hashes[selection.boosted[at]]
+        row = find(item_ids, item)
+        if row != NONE:
+            size = offer(shortlist, size, popularity.items[row].levels[TRENDING], item, row)
+    for at in range(size):
+        _add_to_pool(search, item_ids, listings, selection, shortlist[at].item)

@@ -1,206 +1,125 @@
-"""What is known about items apart from events: categories, features and whether to hide them."""
+"""What is known about items apart from events: their fields, and whether to hide or repeat them."""
 
-from typing import ClassVar, NamedTuple
+from collections.abc import Collection
+from typing import ClassVar
 
+import msgspec
 import numpy as np
 
 from rillet.errors import Invalid
 from rillet.events.batch import Batch
-from rillet.events.schema import Role, Schema, derived_field, normal_text, source_field
+from rillet.events.schema import AS_SENT, Role, Schema
 from rillet.events.texts import Texts, starts_of
-from rillet.kernels import F64, I64, U64, Array, as_int, inner_kernel, kernel
+from rillet.kernels import I64
+from rillet.learners.base import Json
 from rillet.learners.common.blobs import Blobs
-from rillet.learners.common.ids import NONE, IdTable, Index, claim, find
-from rillet.state.records import RecordArray, Table, record
-from rillet.state.stateful import PART, Stateful, Stored, require, within
+from rillet.learners.common.ids import NONE, IdTable
+from rillet.learners.recommend.attributes import (
+    ALIASES,
+    ATTRIBUTE,
+    CATEGORIES,
+    LISTING,
+    MAX_ATTRIBUTES,
+    MAX_CATEGORIES,
+    MAX_DISTINCT_ATTRIBUTES,
+    SPREAD,
+    Listings,
+    attributes_of,
+    field_key,
+    remove,
+    text_keys,
+    upsert,
+)
+from rillet.learners.recommend.upgrades import keep_fields
+from rillet.state.arrays import grown
+from rillet.state.records import Table
+from rillet.state.stateful import PART, At, Stateful, Stored, require, within
 
-MAX_CATEGORIES = 32
-MAX_TRAITS = 48
-"""Categories and feature values kept for an item."""
-MAX_DISTINCT_TRAITS = 1_000_000
-HOLDERS = 14
-"""For each trait, so many of the items that last gained it can be found through it."""
-BINS_PER_DOUBLING = 2
-# What is kept first when an item has too many traits. NO_TRAIT only clears its field.
-CATEGORY, VALUE, WORD, NO_TRAIT = range(4)
-
-LISTING = record(category_bits="<u8", hidden="?", traits="u1")
-"""`category_bits` lets a scan pass over most items without reading their traits."""
-TRAIT = np.dtype([("key", "<u4"), ("field", "<u4"), ("rank", "u1")])
-SPREAD = record(items="<i4", arrivals="<u4", holders=("<i4", HOLDERS))
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-
-
-class Listings(NamedTuple):
-    ids: Index
-    items: RecordArray
-    traits: RecordArray
-    trait_ids: Index
-    spreads: RecordArray
-
-
-@inner_kernel
-def category_bit(key: np.uint32) -> np.uint64:
-    return np.uint64(1) << np.uint64(key % 64)
+HIDDEN = "ishidden", "is_hidden", "hidden"
+"""Of several, the last counts."""
+FLAGS = "hidden", "repeatable"
+_decode = msgspec.json.Decoder(Json).decode
 
 
-@inner_kernel(inline="llvm")
-def may_show(listings: Listings, item: np.uint64, categories: Array) -> bool:
-    """Whether the item is not hidden, and is in one of the categories if any are given."""
-    row = find(listings.ids, item)
-    if row == NONE:
-        return len(categories) == 0
-    listing, matches = listings.items[row], len(categories) == 0
-    for at in range(len(categories)):
-        matches |= _holds(listings.traits[row], as_int(listing.traits), categories[at])
-    return matches and not listing.hidden
-
-
-@inner_kernel
-def _holds(traits: RecordArray, count: int, key: int) -> bool:
-    found = False
-    for at in range(count):
-        found |= traits[at].key == key
-    return found
-
-
-@inner_kernel
-def shared_traits(listings: Listings, item: np.uint64, other: np.uint64) -> int:
-    row, other_row, shared = find(listings.ids, item), find(listings.ids, other), 0
-    if row != NONE and other_row != NONE:
-        others, other_count = listings.traits[other_row], as_int(listings.items[other_row].traits)
-        for slot in range(listings.items[row].traits):
-            shared += _holds(others, other_count, listings.traits[row, slot].key)
-    return shared
-
-
-@inner_kernel
-def _merge(old: RecordArray, old_count: int, given: RecordArray, merged: RecordArray) -> int:
-    """The given traits, and the old ones of fields that were left out."""
-    count = 0
-    for rank in range(NO_TRAIT):
-        for at in range(len(given) + old_count):
-            trait = given[at] if at < len(given) else old[at - len(given)]
-            if trait.rank != rank or count == MAX_TRAITS or _holds(merged, count, trait.key):
-                continue
-            replaced = False
-            if at >= len(given):
-                for other in range(len(given)):
-                    replaced |= given[other].field == trait.field
-            if not replaced:
-                merged[count] = trait
-                count += 1
-    return count
-
-
-@kernel
-def _upsert(
-    listings: Listings, rows: I64, hidden: F64, starts: I64, given: RecordArray, merged: RecordArray
-) -> None:
-    for at in range(len(rows)):
-        item, traits = listings.items[rows[at]], listings.traits[rows[at]]
-        if not np.isnan(hidden[at]):
-            item.hidden = hidden[at] != 0
-        count = _merge(traits, as_int(item.traits), given[starts[at] : starts[at + 1]], merged)
-        for slot in range(item.traits):
-            row = find(listings.trait_ids, np.uint64(traits[slot].key))
-            if row != NONE and not _holds(merged, count, traits[slot].key):
-                listings.spreads[row].items = max(listings.spreads[row].items - 1, 0)
-        for slot in range(count):
-            if not _holds(traits, as_int(item.traits), merged[slot].key):
-                row, is_new = claim(listings.trait_ids, np.uint64(merged[slot].key))
-                spread = listings.spreads[row]
-                if is_new:
-                    spread.items = spread.arrivals = 0
-                spread.holders[spread.arrivals % HOLDERS] = rows[at]
-                spread.items += 1
-                spread.arrivals += 1
-        item.traits, item.category_bits = count, 0
-        for slot in range(count):
-            traits[slot] = merged[slot]
-            if merged[slot].rank == CATEGORY:
-                item.category_bits |= category_bit(merged[slot].key)
-
-
-def _trait_keys(value_hashes: U64, field_hashes: U64 | np.uint64) -> Array:
-    return ((value_hashes ^ field_hashes) >> np.uint64(32)).astype(np.uint32)
-
-
-def category_keys(names: tuple[str, ...]) -> Array:
-    hashes = Texts.of(["categories", *map(normal_text, names)]).hashes()
-    return _trait_keys(hashes[1:], hashes[0])
-
-
-def _bin_hashes(values: F64, sign_only: Array) -> U64:
-    """Numbers of about one size share a bin; a vector's elements count by their sign."""
-    sizes = np.floor(BINS_PER_DOUBLING * np.log2(np.where(values == 0, 1, np.abs(values))))
-    bins = 3 * np.where(sign_only, 0, sizes) + np.sign(values)
-    hashes: U64 = bins.astype(np.int64).view(np.uint64) * _ODD_MULTIPLIER
-    return hashes
-
-
-def _rank(name: str) -> int:
-    if name == "categories":
-        return CATEGORY
-    if source_field(name) == "categories":
-        return NO_TRAIT
-    return WORD if name == derived_field(source_field(name), "words") else VALUE
-
-
-def _traits(batch: Batch) -> tuple[I64, RecordArray]:
-    """Where each row's traits start, and the traits."""
-    numbers, tokens = batch.numbers, batch.tokens
-    in_vector = np.array([name.endswith("]") for name in batch.fields], np.bool_)
-    values = np.concatenate(
-        [tokens.values, _bin_hashes(numbers.values, in_vector[numbers.columns])]
-    )
-    columns = np.concatenate([tokens.columns, numbers.columns])
-    traits = np.empty(len(columns), TRAIT)
-    traits["key"] = _trait_keys(values, Texts.of(batch.fields).hashes()[columns])
-    sources = Texts.of(source_field(name).partition("[")[0] for name in batch.fields)
-    traits["field"] = sources.hashes().astype(np.uint32)[columns]
-    traits["rank"] = np.array(list(map(_rank, batch.fields)), np.uint8)[columns]
-    lengths = np.diff(tokens.starts), np.diff(numbers.starts)
-    rows = np.concatenate([np.repeat(np.arange(batch.size), part) for part in lengths])
-    return starts_of(lengths[0] + lengths[1]), traits[np.argsort(rows, kind="stable")]
+def _as_document(data: str) -> Json:
+    fields = _decode(data) if data else {}
+    for alias in ALIASES.keys() & fields.keys():
+        name = ALIASES[alias]
+        fields[name] = [*dict.fromkeys([*fields.pop(alias), *fields.get(name, ())])]
+    return fields
 
 
 class Catalogue(Stateful):
-    """Items are hidden, never removed, so an item's row is for good."""
-
     SCHEMA: ClassVar[Schema] = Schema(
-        roles=(Role("item", ("item",), "id", required=True), Role("hidden", ("hidden",), "number")),
-        declared=(("categories", "set"),),
+        roles=(
+            Role("item", ("item",), "id", required=True),
+            *(Role(name, (name,), "number") for name in (*HIDDEN, "repeatable")),
+        ),
+        declared=tuple((name, "set") for name in (CATEGORIES, *ALIASES)),
+        keeps_text=True,
     )
 
-    stored = Stored({"{ids,names,items,traits,trait_ids,spreads}": PART})
+    stored = Stored(
+        {
+            "{ids,names,items,spreads,documents}": PART,
+            "traits": At("attributes", PART),
+            "trait_ids": At("attribute_ids", PART),
+            "has_hashed": bool,
+        },
+        name="catalogue",
+        upgrades=[keep_fields],
+    )
 
     def __init__(self) -> None:
         self.ids = IdTable(np.iinfo(np.int32).max)
         self.names = Blobs()
+        self.documents = Blobs()
+        """Each item's fields, in JSON."""
+        self.has_hashed = False
+        """Whether it took items before it kept their fields, so that some are only attributes."""
         self.items = Table(LISTING)
-        self.traits = Table(TRAIT, MAX_TRAITS)
-        self.trait_ids = IdTable(MAX_DISTINCT_TRAITS)
+        self.attributes = Table(ATTRIBUTE, MAX_ATTRIBUTES)
+        self.attribute_ids = IdTable(MAX_DISTINCT_ATTRIBUTES)
         self.spreads = Table(SPREAD)
-        self._listings: Listings | None = None
+        self.loaded()
 
     def loaded(self) -> None:
-        self._listings = None
-        listed = min(len(self.items), len(self.traits), len(self.names.lengths))
-        require(listed >= self.ids.used and len(self.spreads) >= self.trait_ids.used, "catalogue")
-        holders, counts = self.spreads.rows()["holders"], self.items.rows()["traits"]
-        require(within(holders, 0, max(listed, 1)) and within(counts, 0, MAX_TRAITS + 1), "traits")
+        self._listings: Listings | None = None
+        self._changes, self._changed_at = 0, np.zeros(self.ids.capacity, np.int64)
+        texts = self.names.lengths, self.documents.lengths
+        listed = min(len(self.items), len(self.attributes), *map(len, texts))
+        require(listed >= self.ids.used and len(self.spreads) >= self.attribute_ids.used, "items")
+        holders, counts = self.spreads.rows()["holders"], self.items.rows()["attributes"]
+        fits = within(holders, 0, max(listed, 1)) and within(counts, 0, MAX_ATTRIBUTES + 1)
+        require(fits, "attributes")
 
     @property
     def size(self) -> int:
         return self.ids.size
 
+    @property
+    def changes(self) -> int:
+        """How many times an item has changed since it was loaded."""
+        return self._changes
+
+    def changed_since(self, changes: int) -> I64:
+        return np.flatnonzero(self._changed_at[: self.ids.used] > changes)
+
+    def _note_changes(self, rows: I64) -> None:
+        self._changes += len(rows)
+        self._changed_at = grown(self._changed_at, self.ids.capacity)
+        self._changed_at[rows] = self._changes
+
     def listings(self) -> Listings:
         """The arrays, for kernels. They hold until the next upsert."""
         if self._listings is None:
-            items, traits, spreads = self.items.rows(), self.traits.rows(), self.spreads.rows()
-            self._listings = Listings(self.ids.index, items, traits, self.trait_ids.index, spreads)
+            by_item = self.ids.index, self.items.rows(), self.attributes.rows()
+            self._listings = Listings(*by_item, self.attribute_ids.index, self.spreads.rows())
         return self._listings
+
+    def rows(self) -> I64:
+        """Those that hold an item."""
+        return np.flatnonzero(self.ids.index.hashes[: self.ids.used])
 
     def check_room(self, batch: Batch, max_items: int) -> None:
         """Raises Invalid, with the row, if an upsert would pass a cap. Changes nothing."""
@@ -213,22 +132,72 @@ class Catalogue(Stateful):
 
     @staticmethod
     def check_categories(batch: Batch, rows_before: int) -> None:
-        if "categories" in batch.fields:
-            so_far = starts_of(batch.tokens.columns == batch.fields.index("categories"))
-            crowded = np.flatnonzero(np.diff(so_far[batch.tokens.starts]) > MAX_CATEGORIES)
-            if len(crowded):
-                detail = f"an item can have at most {MAX_CATEGORIES} categories"
-                raise Invalid(detail, row=rows_before + int(crowded[0]) + 1, field="categories")
+        named = np.array([ALIASES.get(name, name) == CATEGORIES for name in batch.fields], np.bool_)
+        so_far = starts_of(named[batch.tokens.columns])
+        crowded = np.flatnonzero(np.diff(so_far[batch.tokens.starts]) > MAX_CATEGORIES)
+        if len(crowded):
+            detail = f"an item can have at most {MAX_CATEGORIES} categories"
+            raise Invalid(detail, row=rows_before + int(crowded[0]) + 1, field=CATEGORIES)
 
     def upsert(self, batch: Batch) -> None:
         """Takes a batch in its own columns. Fields left out keep their values."""
         self._listings = None
         rows, is_new = self.ids.claim(batch.ids["item"].hashes())
         self.names.put(rows[is_new], batch.ids["item"].take(np.flatnonzero(is_new)))
+        self.documents.erase(rows[is_new])
         self.items.grow(self.ids.capacity)
-        self.traits.grow(self.ids.capacity)
-        starts, traits = _traits(batch)
-        self.trait_ids.reserve(self.trait_ids.count_unknown(traits["key"].astype(np.uint64)))
-        self.spreads.grow(self.trait_ids.capacity)
-        merged = np.zeros(MAX_TRAITS, TRAIT)
-        _upsert(self.listings(), rows, batch.amounts["hidden"], starts, traits, merged)
+        self.attributes.grow(self.ids.capacity)
+        starts, attributes = attributes_of(batch)
+        unknown = self.attribute_ids.count_unknown(attributes["key"].astype(np.uint64))
+        self.attribute_ids.reserve(unknown)
+        self.spreads.grow(self.attribute_ids.capacity)
+        flags = np.full((len(FLAGS), batch.size), np.nan)
+        for name in *HIDDEN, "repeatable":
+            if (given := batch.amounts.get(name)) is not None:
+                np.copyto(flags[int(name not in HIDDEN)], given, where=~np.isnan(given))
+        merged = np.zeros(MAX_ATTRIBUTES, ATTRIBUTE)
+        upsert(self.listings(), rows, flags, starts, attributes, merged)
+        if AS_SENT in batch.ids:
+            self._merge_documents(rows, batch.ids[AS_SENT])
+        else:
+            self.has_hashed = True
+        self._note_changes(rows)
+
+    def _merge_documents(self, rows: I64, given: Texts) -> None:
+        merged = dict(zip(rows.tolist(), self.documents_of(rows), strict=True))
+        for row, data in zip(rows.tolist(), given.strings(), strict=True):
+            merged[row] |= _as_document(data)
+        kept = ({k: v for k, v in fields.items() if v is not None} for fields in merged.values())
+        texts = Texts.of(msgspec.json.encode(fields, order="sorted").decode() for fields in kept)
+        self.documents.put(np.array([*merged], np.int64), texts)
+        firsts = {row: doc[CATEGORIES][0] for row, doc in merged.items() if doc.get(CATEGORIES)}
+        self.items.rows()["category"][[*firsts]] = text_keys(CATEGORIES, firsts.values())
+
+    def remove(self, item_hash: int) -> None:
+        rows = self.ids.find(np.array([item_hash], np.uint64))
+        if rows[0] != NONE:
+            remove(self.listings(), int(rows[0]))
+            self.names.erase(rows)
+            self.documents.erase(rows)
+            self._note_changes(rows)
+
+    def documents_of(self, rows: I64) -> list[Json]:
+        return [_decode(data) if data else {} for data in self.documents.get(rows).strings()]
+
+    def describe(self, rows: I64) -> list[Json]:
+        """Each item with its flags and its fields."""
+        flags = self.items.rows()[rows][[*FLAGS]].tolist()
+        parts = self.names.get(rows).strings(), flags, self.documents_of(rows)
+        return [
+            {"item": name, **dict(zip(FLAGS, own, strict=True)), **fields}
+            for name, own, fields in zip(*parts, strict=True)
+        ]
+
+    def lacks(self, row: int, described: Json, fields: Collection[str] | None = None) -> bool:
+        """Whether it holds only hashes for one of these fields of the item, or for any."""
+        if not self.has_hashed:
+            return False
+        count = self.items.rows()[row]["attributes"]
+        hashed = set(self.attributes.rows()[row, :count]["field"].tolist())
+        hashed -= {field_key(name.partition("[")[0]) for name in described}
+        return bool(hashed if fields is None else hashed.intersection(map(field_key, fields)))

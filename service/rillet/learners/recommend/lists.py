@@ -1,66 +1,110 @@
 """Queries in, replies out."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from rillet.events.texts import Texts
+from rillet.kernels import U64
 from rillet.learners.base import Json
 from rillet.learners.common.ids import NONE
-from rillet.learners.recommend.catalogue import Catalogue, category_keys
+from rillet.learners.recommend.blend import NEXT_VISIT
+from rillet.learners.recommend.catalogue import Catalogue
+from rillet.learners.recommend.filters import Filtered
 from rillet.learners.recommend.memory import Memory
-from rillet.learners.recommend.query import Page, Query, SimilarQuery
-from rillet.learners.recommend.ranking import rank
-from rillet.learners.recommend.workspace import NO_CATEGORIES, Request, scratch
+from rillet.learners.recommend.query import Page
+from rillet.learners.recommend.ranking import make_list
+from rillet.learners.recommend.workspace import Request, scratch
+
+RESEND = (
+    "these items were stored when the catalogue kept only hashes of their fields; send them again"
+)
 
 
-def _page(
-    memory: Memory, catalogue: Catalogue, query: Page, recent: tuple[str, ...], similar: bool
-) -> tuple[list[Json], bool]:
-    """The page's items, and whether anything known of the user or the visit led to them."""
-    if query.candidate == ():
-        return [], False
-    candidates = list(dict.fromkeys(query.candidate or ()))
-    hashes = Texts.of([query.user or "", *recent, *query.exclude, *candidates]).hashes()
-    first_excluded = 1 + len(recent)
-    first_candidate = first_excluded + len(query.exclude)
-    request = Request(
-        hashes[1:first_excluded],
-        hashes[first_excluded:first_candidate],
-        hashes[first_candidate:],
-        category_keys(query.category) if query.category else NO_CATEGORIES,
-        query.include_seen,
-        similar,
-        query.offset,
-        query.offset + query.n,
-    )
-    work = scratch.workspace
-    count = rank(memory.model(), catalogue.listings(), hashes[:1], request, work)
-    page = work.picks[query.offset : count]
-    sources = work.search.sources[: work.search.tally["sources"][0]]
-    reasons = work.reasons[: len(page)]
+class Ranked(NamedTuple):
+    items: list[Json]
+    is_personal: bool
+    """Whether anything known of the user or the visit led to them."""
+    is_new_visit: bool
 
-    rows = np.concatenate([sources["row"], page["ref"]])
-    if candidates:
+
+class Lister:
+    """Makes lists to one query, for one user after another."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        catalogue: Catalogue,
+        filtered: Filtered,
+        query: Page,
+        users: Sequence[str],
+        recent: Sequence[str],
+        similar: bool,
+    ) -> None:
+        self._memory, self._catalogue, self._filtered = memory, catalogue, filtered
+        self._query, self._lacking = query, set[int]()
+        candidates = [*dict.fromkeys(query.candidate or ())]
+        self._hashes = hashes = Texts.of([*users, *recent, *query.exclude, *candidates]).hashes()
+        first_excluded = len(users) + len(recent)
+        first_candidate = first_excluded + len(query.exclude)
+        self._request = Request(
+            hashes[len(users) : first_excluded],
+            hashes[first_excluded:first_candidate],
+            hashes[first_candidate:],
+            filtered.selection,
+            query.include_seen,
+            similar,
+            query.offset,
+            query.offset + query.n,
+            query.max_per_category or 0,
+        )
         # A candidate may be unknown to the model.
-        given = dict(zip(request.candidates.tolist(), candidates, strict=True))
-        names = memory.item_names.get(rows[: len(sources)]).strings()
-        names += map(given.__getitem__, page["item"].tolist())
-    else:
-        names = memory.item_names.get(rows).strings()
-    ranked = zip(names[len(sources) :], page["score"].tolist(), reasons.tolist(), strict=True)
-    items = [
-        {"item": name, "score": score, "because": [names[at] for at in because if at != NONE]}
-        for name, score, because in ranked
-    ]
-    return items, len(sources) > 0
+        self._names = dict(zip(self._request.candidates.tolist(), candidates, strict=True))
 
+    def ranked(self, user: int, time: int) -> Ranked:
+        """`user` is a position among those given."""
+        memory, query, work = self._memory, self._query, scratch.workspace
+        if query.candidate == ():
+            return Ranked([], False, False)
+        listings, user_hash = self._catalogue.listings(), self._hashes[user : user + 1]
+        count = make_list(memory.model(), listings, user_hash, time, self._request, work)
+        page = work.picks[query.offset : count]
+        reasons, tally = work.reasons[: len(page)], work.search.tally[0]
+        sources = int(tally["sources"])
+        named = int(reasons.max()) + 1 if sources > len(page) > 0 else sources
+        rows = work.search.sources["row"][:named]
+        if self._names:
+            names = memory.item_names.get(np.ascontiguousarray(rows)).strings()
+            names += map(self._names.__getitem__, page["item"].tolist())
+        else:
+            names = memory.item_names.get(np.concatenate([rows, page["ref"]])).strings()
+        ranked = zip(names[named:], page["score"].tolist(), reasons.tolist(), strict=True)
+        items = [
+            {"item": name, "score": score, "because": [names[at] for at in because if at != NONE]}
+            for name, score, because in ranked
+        ]
+        if query.fields:
+            self._add_fields(items, np.ascontiguousarray(page["item"]))
+        return Ranked(items, sources > 0, bool(tally["case"] == NEXT_VISIT))
 
-def recommendations(memory: Memory, catalogue: Catalogue, query: Query) -> Json:
-    items, is_personal = _page(memory, catalogue, query, query.recent, similar=False)
-    strategy = "personalized" if is_personal else "trending"
-    return {"items": items, "strategy": strategy if memory.blends else "factorization"}
+    def _add_fields(self, items: list[Json], hashes: U64) -> None:
+        catalogue, fields = self._catalogue, self._query.fields
+        rows = catalogue.ids.find(hashes)
+        listed = iter(catalogue.describe(rows[rows != NONE]))
+        for item, row in zip(items, rows.tolist(), strict=True):
+            described = {} if row == NONE else next(listed)
+            item |= {spelled: described.get(name) for spelled, name in fields}
+            if described and catalogue.lacks(row, described, [name for _, name in fields]):
+                self._lacking.add(row)
 
-
-def similar_items(memory: Memory, catalogue: Catalogue, query: SimilarQuery) -> Json:
-    items, is_known = _page(memory, catalogue, query, (query.item,), similar=True)
-    items = [{"item": item["item"], "score": item["score"]} for item in items]
-    return {"items": items, "strategy": "similar" if is_known else "popular"}
+    def notes(self) -> Json:
+        """What the catalogue could not do for these lists."""
+        _, unknown, hashed, count = self._filtered
+        notes: Json = {"unknown_fields": [*unknown]} if unknown else {}
+        if count or self._lacking:
+            asked = (name for _, name in self._query.fields if self._lacking)
+            fields = sorted({*hashed, *asked})
+            count = max(count, len(self._lacking))
+            notes["resend"] = {"items": count, "fields": fields, "detail": RESEND}
+        return notes

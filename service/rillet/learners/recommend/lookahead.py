@@ -11,15 +11,15 @@ import numpy as np
 from rillet.kernels import I64, U64, inner_kernel
 from rillet.learners.common.ids import NONE, fetch_bucket, fetch_hash, fetch_links, find
 from rillet.learners.common.prefetch import prefetch
-from rillet.learners.recommend.history import BLOCK, HISTORY, NO_BLOCK, read
+from rillet.learners.recommend.history import BLOCK, NO_BLOCK, read
 from rillet.learners.recommend.memory import ModelArrays
-from rillet.learners.recommend.neighbours import WINDOW, fetch_pairs
+from rillet.learners.recommend.neighbours import REACH, WINDOW, fetch_pairs
 from rillet.learners.recommend.ratings import fetch_rated
 from rillet.state.records import RecordArray
 
 # How many events ahead each stage works.
 PAIRS, PARTNER_HASHES, PARTNER_BUCKETS, LAST_BLOCK = range(1, 5)
-FIRST_BLOCK = LAST_BLOCK + HISTORY // BLOCK
+FIRST_BLOCK = LAST_BLOCK + REACH // BLOCK
 ROWS, HASHES, BUCKETS = range(FIRST_BLOCK + 1, FIRST_BLOCK + 4)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from rillet.kernels import as_int, inner_kernel
 from rillet.learners.common.ids import NONE, Index, find
 from rillet.learners.common.prefetch import prefetch
-from rillet.learners.recommend.history import SESSION_GAP_S, STRENGTH_UNIT
+from rillet.learners.recommend.history import STRENGTH_UNIT, VISIT_GAP_S
 from rillet.state.records import RecordArray, record
 
 SETS = 14
@@ -20,19 +20,21 @@ NEIGHBOURS = record(items=("<u8", WAYS), weights=("<f4", WAYS))
 
 WINDOW = 8
 """An event is paired with so many of the user's others."""
+REACH = 3 * WINDOW
+"""Those are looked for among so many entries, since impressions lie between them."""
 ADJACENT = 0.4 ** np.arange(WINDOW)
 NEARBY = 0.85 ** np.arange(WINDOW)
 """The two parts of a pair's weight, by the number of items between them."""
 BACKWARD_SHARE = 0.3
 """What "b followed a" says for a following b."""
-OTHER_SESSION_SHARE = 0.3
+OTHER_VISIT_SHARE = 0.3
 FIRST_AGEING = 0.06
 LEAST_AGEING = 0.004
 """What a full set loses to each newcomer, so that old neighbours give way."""
 SETTLING_INTEREST = 200.0
 """Ageing has halved by this much interest: a popular item meets newcomers far more often."""
 EVENTS_PER_WEIGHT = 0.15
-DOUBT = 2.0
+SHRINKAGE = 2.0
 """Keeps an item that has been touched once from speaking as surely as one touched often."""
 
 
@@ -60,7 +62,7 @@ def reach(neighbours: RecordArray, row: int) -> float:
         for way in range(WAYS):
             in_set += neighbours[row, at].weights[way]
         total += float(in_set)
-    return math.sqrt(EVENTS_PER_WEIGHT * total + DOUBT)
+    return math.sqrt(EVENTS_PER_WEIGHT * total + SHRINKAGE)
 
 
 @inner_kernel(inline="llvm")
@@ -111,29 +113,26 @@ def link(
 ) -> None:
     """Pairs the item in `row`, which stands at `position` in a history, with those around it."""
     own = history[position]
-    first, stop = max(position - WINDOW, 0), min(position + WINDOW + 1, len(history))
-    for at in range(first, stop):
-        other = history[at]
-        other_row = find(item_ids, other.item)
-        if at == position or other_row == NONE or not other.strength:
-            continue
-        weight = math.sqrt(gain * other.strength * STRENGTH_UNIT)
-        if abs(as_int(own.time) - as_int(other.time)) > SESSION_GAP_S:
-            weight *= OTHER_SESSION_SHARE
-        between = abs(at - position) - 1
-        adjacent, nearby = ADJACENT[between], NEARBY[between]
-        forward, backward = nearby + adjacent, nearby + BACKWARD_SHARE * adjacent
-        if at < position:
-            forward, backward = backward, forward
-        _strengthen(
-            neighbours[other_row, _set_of(own.item)],
-            own.item,
-            weight * forward,
-            items[other_row].interest,
-        )
-        _strengthen(
-            neighbours[row, _set_of(other.item)], other.item, weight * backward, items[row].interest
-        )
+    for step in 1, -1:
+        at, between = position + step, 0
+        while 0 <= at < len(history) and between < WINDOW and abs(at - position) <= REACH:
+            other = history[at]
+            at += step
+            other_row = find(item_ids, other.item) if other.strength else NONE
+            if other_row == NONE:
+                continue
+            weight = math.sqrt(gain * other.strength * STRENGTH_UNIT)
+            if abs(as_int(own.time) - as_int(other.time)) > VISIT_GAP_S:
+                weight *= OTHER_VISIT_SHARE
+            adjacent, nearby = ADJACENT[between], NEARBY[between]
+            between += 1
+            forward, backward = nearby + adjacent, nearby + BACKWARD_SHARE * adjacent
+            if step < 0:
+                forward, backward = backward, forward
+            to_own, to_other = _set_of(own.item), _set_of(other.item)
+            theirs, its = items[other_row].interest, items[row].interest
+            _strengthen(neighbours[other_row, to_own], own.item, weight * forward, theirs)
+            _strengthen(neighbours[row, to_other], other.item, weight * backward, its)
 
 
 @inner_kernel

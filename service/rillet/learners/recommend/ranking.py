@@ -6,29 +6,34 @@ import numpy as np
 
 from rillet.kernels import F32, I64, U64, as_int, inner_kernel, kernel
 from rillet.learners.common.ids import NONE, find
+from rillet.learners.recommend.attributes import (
+    Listings,
+    factor_of,
+    first_category,
+    shared_attributes,
+)
 from rillet.learners.recommend.candidates import (
-    BLOCKED,
-    HISTORY_DECAY,
-    LATEST_DECAY,
-    begin,
-    evidence,
     fill_pool,
+    follow_attributes,
     follow_neighbours,
-    follow_traits,
-    is_blocked,
     likeness,
 )
-from rillet.learners.recommend.catalogue import Listings, category_bit, may_show, shared_traits
-from rillet.learners.recommend.kinship import guess, standard_rating
+from rillet.learners.recommend.cold_start import guess, standard_rating
+from rillet.learners.recommend.history import relation_to_visit
 from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import weight_between
-from rillet.learners.recommend.popularity import LASTING, Popularity, log_count
+from rillet.learners.recommend.popularity import LASTING, QUIET, UNTOUCHED, Popularity, phase
 from rillet.learners.recommend.ratings import MEAN, as_rating
-from rillet.learners.recommend.scratch import is_in_reach, offer, sort_best_first
+from rillet.learners.recommend.scratch import clear, is_in_reach, offer, place, sort_best_first
 from rillet.learners.recommend.signals import score_by_similarity, score_for_user
+from rillet.learners.recommend.sources import BLOCKED, begin, block, evidence, is_left_out
 from rillet.learners.recommend.workspace import (
+    HISTORY,
+    LATEST,
     LIKENESS_SOURCES,
     REASONS,
+    SERVED,
+    WHOLE,
     Request,
     Search,
     Workspace,
@@ -40,7 +45,7 @@ DEBUT_PLACE = 7
 DEBUT_LIKENESS = 0.4
 DEBUT_EVENTS = 100_000
 """How long after its listing an untouched item counts as new."""
-TRAIT_AS_REASON = 0.01
+ATTRIBUTE_AS_REASON = 0.01
 
 
 @inner_kernel(reorders_sums=True)
@@ -72,6 +77,16 @@ def _lift_debut(
         chances[debut] = max(chances[debut], leading[0].score)
 
 
+@inner_kernel(inline="llvm")
+def _has_room(search: Search, listings: Listings, item: np.uint64, per_category: int) -> bool:
+    """On the page, for one more of the item's first category."""
+    category = first_category(listings, item) if per_category else np.uint64(0)
+    if not category:
+        return True
+    spot = place(search.profile, category)
+    return bool(not search.profile.keys[spot] or search.profile.values[spot] < per_category)
+
+
 @inner_kernel
 def _scan(
     model: ModelArrays,
@@ -84,48 +99,47 @@ def _scan(
     """Ranks what is not in the pool: by the factors if there is no blend, else by popularity."""
     search, item_ids, ratings = work.search, model.item_ids, model.ratings
     by_factors, sources = not model.neighbours.shape[1], search.tally[0].sources
-    factor_count, time = ratings.item_factors.shape[2], model.popularity.clock[0].time
+    factor_count, time = ratings.item_factors.shape[2], search.tally[0].time
     factors, wanted = work.factors[:factor_count], work.wanted[:factor_count]
     by_resemblance = by_factors and sources > 0 and len(request.recent) > 0
     if by_resemblance:
         latest = search.sources[0]
-        guess(model.kinship, listings, latest.item, wanted)
+        guess(model.priors, listings, latest.item, wanted)
         if ratings.items[latest.row].count:
             wanted = ratings.item_factors[latest.row, MEAN]
-    category_bits = np.uint64(0)
-    for at in range(len(request.categories)):
-        category_bits |= category_bit(request.categories[at])
     # The narrowest list of items that holds every answer.
-    in_catalogue = category_bits != 0 and not len(request.candidates)
-    items = listings.ids.hashes[: listings.ids.usage[0].used]
-    if not in_catalogue:
-        known = item_ids.hashes[: item_ids.usage[0].used]
-        items = request.candidates if len(request.candidates) else known
-    in_row_order = not in_catalogue and not len(request.candidates)
+    selection, candidates = request.selection, request.candidates
+    in_catalogue = selection.listed_only and not len(candidates)
+    count = len(selection.rows) if in_catalogue else len(candidates) or item_ids.usage[0].used
+    quiet = phase(model.popularity.clock[0], as_int(LASTING)) + 2 * QUIET
+    most_added = math.log(selection.largest)
 
     size = as_int(0)
-    for at in range(len(items)):
-        item = items[at]
-        if not item or (in_catalogue and not listings.items[at].category_bits & category_bits):
-            continue
-        row = at if in_row_order else find(item_ids, item)
-        if row == NONE and in_catalogue:
+    for at in range(count):
+        if in_catalogue or len(candidates):
+            item = listings.ids.hashes[selection.rows[at]] if in_catalogue else candidates[at]
+            row = find(item_ids, item)
+        else:
+            item, row = item_ids.hashes[at], at
+        if not item or (row == NONE and in_catalogue):
             continue
         if not by_factors:
-            value = -np.inf if row == NONE else model.popularity.items[row].levels[LASTING]
+            level = -np.inf if row == NONE else model.popularity.items[row].levels[LASTING]
+            value = level if row == NONE or level > UNTOUCHED else quiet
         elif request.similar and by_resemblance:
             value = 0.0 if row == NONE else _cosine(wanted, ratings.item_factors[row, MEAN])
         else:
-            value = standard_rating(
-                ratings, model.kinship, listings, user, item, row, time, factors
-            )
+            value = standard_rating(ratings, model.priors, listings, user, item, row, time, factors)
             if by_resemblance and row != NONE:
                 value += _cosine(wanted, ratings.item_factors[row, MEAN])
-        if is_in_reach(picks, size, value) and not is_blocked(search.marks, item):
-            found = evidence(search, item)
-            is_pooled = found > BLOCKED and search.found[found].pooled
-            if not is_pooled and may_show(listings, item, request.categories):
-                size = offer(picks, size, value, item, row)
+        if (
+            is_in_reach(picks, size, value + most_added)
+            and _has_room(search, listings, item, request.per_category)
+            and not is_left_out(search, item)
+        ):
+            found, factor = evidence(search, item), factor_of(listings, selection, item)
+            if factor and not (found > BLOCKED and search.found[found].pooled):
+                size = offer(picks, size, value + math.log(factor), item, row)
     sort_best_first(picks, size)
     if by_factors and not (request.similar and by_resemblance):
         for at in range(size):
@@ -136,10 +150,10 @@ def _scan(
 @inner_kernel
 def _score_tail(popularity: Popularity, tail: RecordArray, ceiling: float) -> None:
     """By popularity, scaled so that scores keep falling down the list."""
+    clock = popularity.clock[0]
     for at in range(len(tail)):
-        row = tail[at].ref
-        fame = 0.0 if row == NONE else math.exp(log_count(popularity, row, LASTING))
-        tail[at].score = ceiling * fame / (fame + popularity.clock[0].events + 1)
+        count = math.exp(tail[at].score - phase(clock, as_int(LASTING)))
+        tail[at].score = ceiling * count / (count + clock.events + 1)
 
 
 @inner_kernel
@@ -157,55 +171,124 @@ def _explain(
             source = search.sources[position]
             part = source.say * weight_between(neighbours, source.row, item)
             if not part and position < LIKENESS_SOURCES and len(listings.items):
-                part = TRAIT_AS_REASON * shared_traits(listings, source.item, item)
+                part = ATTRIBUTE_AS_REASON * shared_attributes(listings, source.item, item)
             if part and source.item != item:
-                part *= LATEST_DECAY**position + HISTORY_DECAY**position
+                part *= source.shares[LATEST] + source.shares[HISTORY] + source.shares[WHOLE]
                 size = offer(best, size, part, source.item, position)
         sort_best_first(best, size)
         for slot in range(REASONS):
             reasons[at, slot] = best[slot].ref if slot < size else NONE
 
 
-@kernel
-def rank(
-    model: ModelArrays, listings: Listings, user_hash: U64, request: Request, work: Workspace
+@inner_kernel
+def _take(
+    search: Search,
+    listings: Listings,
+    ranked: RecordArray,
+    per_category: int,
+    page: RecordArray,
+    size: int,
 ) -> int:
-    """Fills `work.picks` up to the end of the page, and returns how many it holds.
+    """Adds to the page what it has room for, and returns its new size."""
+    for at in range(len(ranked)):
+        item = ranked[at].item
+        if size == len(page):
+            break
+        if per_category:
+            if is_left_out(search, item) or not _has_room(search, listings, item, per_category):
+                continue
+            block(search.marks, item)
+            category = first_category(listings, item)
+            if category:
+                counts = search.profile
+                spot = place(counts, category)
+                counts.values[spot] = 1 + (counts.values[spot] if counts.keys[spot] else 0)
+                counts.keys[spot] = category
+        page[size] = ranked[at]
+        size += 1
+    return size
 
-    `user_hash` has the one hash.
-    """
-    search, picks, popularity = work.search, work.picks[: request.stop], model.popularity
-    user = find(model.user_ids, user_hash[0])
-    listed, blends = len(listings.items) > 0, model.neighbours.shape[1] > 0
-    begin(search, model.histories, model.item_ids, user, request, listed)
-    size = as_int(0)
-    if blends:
+
+@inner_kernel
+def _fill_page(
+    model: ModelArrays,
+    listings: Listings,
+    user: int,
+    request: Request,
+    work: Workspace,
+    page: RecordArray,
+) -> int:
+    search, cap, size = work.search, request.per_category, as_int(0)
+    pooled = search.tally[0].pooled
+    ranked = work.ranked[: max(pooled, 1) if cap else len(page)]
+    for at in range(pooled):
+        item, score = search.pool[at].item, work.chances[at] * search.pool[at].score
+        if is_in_reach(ranked, size, score) and not is_left_out(search, item):
+            size = offer(ranked, size, score, item, search.pool[at].ref)
+    sort_best_first(ranked, size)
+    clear(search.profile, len(page) if cap else 0)
+    size = _take(search, listings, ranked[:size], cap, page, as_int(0))
+    # Each further round follows a category's filling up.
+    while size < len(page):
+        tail = work.ranked[: len(page) - size]
+        added = _scan(model, listings, user, request, work, tail)
+        if model.neighbours.shape[1]:
+            _score_tail(model.popularity, tail[:added], page[size - 1].score if size else 1.0)
+        size = _take(search, listings, tail[:added], cap, page, size)
+        if added < len(tail):
+            break
+    return size
+
+
+@inner_kernel
+def rank(
+    model: ModelArrays,
+    listings: Listings,
+    user: int,
+    time: int,
+    relation: int,
+    purpose: int,
+    request: Request,
+    work: Workspace,
+) -> int:
+    """Fills `work.picks` up to the end of the page, and returns how far it got."""
+    search, popularity, listed = work.search, model.popularity, len(listings.items) > 0
+    search.tally[0].time = time
+    begin(search, model, listings, user, relation, purpose, request)
+    if model.neighbours.shape[1]:
         follow_neighbours(search, model.neighbours)
         if listed:
-            follow_traits(search, listings)
+            follow_attributes(search, listings)
         fill_pool(search, model.item_ids, listings, popularity, request)
         if request.similar:
             score_by_similarity(model.neighbours, listings, work)
         else:
-            score_for_user(model, listings, user, len(request.recent) > 0, work)
-            if listed:
+            score_for_user(model, listings, user, work)
+            if listed and purpose == SERVED:
                 _lift_debut(popularity, model.ratings.items, listings, search, work.chances)
-        for at in range(search.tally[0].pooled):
-            candidate = search.pool[at]
-            size = offer(picks, size, np.float64(work.chances[at]), candidate.item, candidate.ref)
-        sort_best_first(picks, size)
-    if size < len(picks):
-        added = _scan(model, listings, user, request, work, picks[size:])
-        if blends:
-            _score_tail(
-                popularity, picks[size : size + added], picks[size - 1].score if size else 1.0
-            )
-        size += added
+    # Under a cap each page takes the best that the earlier ones left.
+    length = request.stop - request.start if request.per_category else request.stop
+    start = size = as_int(0)
+    for stop in range(request.stop % length or length, request.stop + 1, length):
+        size = start + _fill_page(model, listings, user, request, work, work.picks[start:stop])
+        start = stop
+    return size
+
+
+@kernel
+def make_list(
+    model: ModelArrays,
+    listings: Listings,
+    user_hash: U64,
+    time: int,
+    request: Request,
+    work: Workspace,
+) -> int:
+    """As `rank`, with the page explained. `user_hash` has the one hash."""
+    user = find(model.user_ids, user_hash[0])
+    relation = relation_to_visit(model.histories, user, time, True, model.popularity.clock[0].time)
+    size = rank(model, listings, user, time, relation, as_int(SERVED), request, work)
     _explain(
-        model.neighbours,
-        listings,
-        search,
-        picks[request.start : size],
-        work.reasons,
+        model.neighbours, listings, work.search, work.picks[request.start : size], work.reasons
     )
-    return int(size)
+    return size

@@ -2,9 +2,9 @@
 
 from rillet.kernels import I64, U64, inner_kernel, kernel
 from rillet.learners.common.ids import NONE, claim
-from rillet.learners.recommend.catalogue import Listings
+from rillet.learners.recommend.attributes import Listings
+from rillet.learners.recommend.cold_start import share
 from rillet.learners.recommend.history import erase
-from rillet.learners.recommend.kinship import share
 from rillet.learners.recommend.memory import ModelArrays
 from rillet.learners.recommend.neighbours import reset_neighbours
 from rillet.learners.recommend.popularity import reset_popularity
@@ -14,7 +14,6 @@ from rillet.learners.recommend.ratings import reset_rated, reset_rater
 @inner_kernel
 def reset_user(model: ModelArrays, user: int) -> None:
     erase(model.histories, user)
-    model.histories.chains[user].active_at = 0
     reset_rater(model.ratings, user)
 
 
@@ -46,14 +45,14 @@ def list_items(model: ModelArrays, listings: Listings, items: U64, new_rows: I64
         if is_new:
             reset_item(model, row)
         elif model.ratings.items[row].count:
-            share(model.kinship, listings, model.ratings, items[at], row)
+            share(model.priors, listings, model.ratings, items[at], row)
 
 
 @inner_kernel
-def drop_interest_factors(model: ModelArrays) -> None:
+def drop_factors(model: ModelArrays) -> None:
     for user in range(model.user_ids.usage[0].used):
         reset_rater(model.ratings, user)
     for row in range(model.item_ids.usage[0].used):
         reset_rated(model.ratings, row)
-    for at in range(len(model.kinship.traits)):
-        model.kinship.traits[at].count = 0
+    for at in range(len(model.priors.attributes)):
+        model.priors.attributes[at].count = 0

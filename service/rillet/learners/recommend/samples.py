@@ -1,8 +1,14 @@
 """Generated events, for compiling kernels before users arrive and for the contract tests."""
 
+import msgspec
 import numpy as np
 
+from rillet.events.batch import Batch
+from rillet.events.body import Body
+from rillet.events.decode import decode
 from rillet.learners.base import Json
+from rillet.learners.recommend.catalogue import Catalogue
+from rillet.limits import Limits
 
 USERS = 30
 ITEMS = 40
@@ -26,3 +32,8 @@ def shop_events(count: int, seed: int) -> list[Json]:
             event["timestamp"] = 1_700_000_000 + 60 * row - int(random.integers(3000))
         events.append(event)
     return events
+
+
+def sample_catalogue() -> Batch:
+    items = [{"item": f"i{n}", "categories": f"c{n % TASTES}", "price": n} for n in range(ITEMS)]
+    return decode([Body(msgspec.json.encode(items))], Catalogue.SCHEMA, Limits())[0]

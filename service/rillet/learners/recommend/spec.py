@@ -1,11 +1,11 @@
 """A recommender's settings."""
 
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from rillet.events.schema import Role, Schema
+from rillet.events.schema import Role, Schema, normal_text
 from rillet.learners.spec import FieldName, Purpose, Spec
 
 MAX_FACTORS = 128
@@ -24,6 +24,7 @@ TYPE_WEIGHTS = {
 class RecommenderSpec(Spec):
     operating: ClassVar[frozenset[str]] = Spec.operating | {
         "type_weights",
+        "seen_types",
         "max_users",
         "max_items",
     }
@@ -36,7 +37,10 @@ class RecommenderSpec(Spec):
     type_weights: dict[FieldName, Annotated[float, Field(ge=0, le=MAX_STRENGTH)]] = Field(
         TYPE_WEIGHTS,
         max_length=MAX_TYPES,
-        description="How much interest each type of event shows. Other types count 1.",
+        description=(
+            "How much interest each type of event shows. Other types count 1, but for impression,"
+            " refund, remove_from_cart and the like, which count 0."
+        ),
     )
     seen_types: list[FieldName] | None = Field(
         None,
@@ -66,6 +70,14 @@ class RecommenderSpec(Spec):
                 Role("type", (self.type_field,), "id"),
             ]
         return roles
+
+    def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """Weights are merged, and a null takes one away."""
+        changed = super().with_changes(changes)
+        if isinstance(given := changes.get("type_weights"), dict):
+            merged = self.type_weights | {normal_text(name): w for name, w in given.items()}
+            changed["type_weights"] = {name: w for name, w in merged.items() if w is not None}
+        return changed
 
     def event_schema(self, purpose: Purpose) -> Schema:
         return replace(super().event_schema(purpose), features=False)
