@@ -126,14 +126,18 @@ def test_verdicts_score_alerts():
 
 
 def test_recommenders_are_scored_on_lists_and_ratings():
-    scored = Scored("recommender")
+    scored, nan = Scored("recommender"), np.nan
     report = scored.update(
         featureless(4, rating=np.array([np.nan, np.nan, np.nan, 5])),
         rating=np.full(4, 3.0),
-        hit=np.array([1, 0, np.nan, 1]),
-        baseline_hit=np.array([0, 0, np.nan, 1]),
+        hits=np.array(
+            [[1, 0, 1, 0, 0, 1], [0, 0, nan, nan, 0, 0], [nan] * 6, [1, 1, 1, 1, nan, nan]]
+        ),
     )
     expected = {"events": 4, "hit_rate": 2 / 3, "sampled": 3, "mae": 2, "rmse": 2}
-    assert report["overall"] == approx(expected)
+    expected |= {"next_click_hit_rate": 1, "next_click_sampled": 2}
+    expected |= {"next_visit_hit_rate": 0, "next_visit_sampled": 2}
+    assert report["overall"] == report["recent"] == approx(expected)
     assert report["baseline"]["hit_rate"] == approx(1 / 3)
+    assert report["baseline"]["next_visit_hit_rate"] == 0.5
     np.testing.assert_equal(scored.losses, [0, 1, np.nan, 2])

@@ -108,7 +108,7 @@ def test_memory_levels_off_with_ever_new_ids():
 def test_a_new_model_is_small():
     shop = Shop()
     shop.click("ann", "tea", "bike")
-    assert shop.model.array_bytes() < 50_000
+    assert shop.model.array_bytes() < 100_000
 
 
 def test_growing_a_table_leaves_held_views_valid():

@@ -239,7 +239,8 @@ def note(
     Returns its position. `entries` is scratch space.
     """
     chain, types, is_new = histories.chains[user], histories.types[0], hole == NONE
-    is_newest = relation == STARTS or not event.timed or event.time >= chain.time
+    front = histories.blocks[chain.block, (as_int(chain.length) - 1) % BLOCK]
+    is_newest = not event.timed or event.time >= max(chain.time, front.time)
     _note_visit(chain, histories.stock[0].events, event, relation)
     in_visit, is_full = 0 <= hole < chain.visit_length, is_new and chain.length >= MAX_HISTORY
     needed = hole + 1 if not is_new else 0 if is_newest and not is_full else len(entries)

@@ -15,6 +15,7 @@ from rillet.learners.recommend.blend import (
     AWAY,
     CONSTANT,
     DAYS_SINCE,
+    DUE_NOW,
     HAD_BEFORE,
     IN_FAVOUR,
     IN_SEASON,
@@ -76,6 +77,8 @@ LOG_SCALE = 0.5
 LIKENESS_SCALE = 2.0
 AWAY_SCALE = 0.2
 MONTH_S = 30 * DAY_S
+DUE_WIDTH = 0.2
+"""How far from its usual interval an item still counts as due right now, as a share of it."""
 YOUTH = 100
 """Ages in events below this are about alike."""
 SHRINKAGE = 5.0
@@ -137,6 +140,7 @@ def _describe_own(model: ModelArrays, listings: Listings, search: Search, signal
         if entry.types & seen:
             share = share_of_interval(entry, items, row, tally.time, in_visit)
             signals[NOT_YET_DUE, at] = 2 * max(1 - share / DUE, 0) ** 2
+            signals[DUE_NOW, at] = math.exp(-((_log(share + 1e-3) / DUE_WIDTH) ** 2))
             signals[OVERDUE, at] = LOG_SCALE * _log(max(share, 1))
             signals[REPEATABLE, at] = is_repeatable(listings, entry.item)
 

@@ -117,5 +117,5 @@ def add_visits(state: State, priors: Array) -> State:
     """Version 1 knew nothing of visits or repeats, and had one blend, of 16 signals."""
     scale = _rows(state, "scale", np.int64)
     scale = np.hstack([scale, scale[:, :1] > 0])
-    changed = _histories(state) | _popularity(state) | _blends(state, priors[:, :36])
+    changed = _histories(state) | _popularity(state) | _blends(state, priors[:, :37])
     return state | changed | _tables(scale=scale) | {"type_names": FRESH}
