@@ -1,8 +1,9 @@
 """Precision at 10 on the next visit, beside EASE, best sellers and the user's own most-bought.
 
-The model is frozen at 70, 80 and 90% of a set's rows, which are sent without ratings. Each user who
-has been idle for an hour and returns in the next tenth gets 10 items, and those that they then touch
-are counted: of items new to them and, where the set has repeats, of any item.
+The model is frozen at 70, 80 and 90% of a set's rows, which are sent without ratings. Each user
+who has been idle for an hour and returns in the next tenth gets 10 items, and those that they then
+touch are counted: of new items, if they touch any, and, where the set has repeats, of any item.
+The best peer is the best of those run here and those recorded in peers.csv.
 """
 
 import statistics
@@ -11,15 +12,15 @@ from collections import defaultdict
 import numpy as np
 from scipy.sparse import csr_array
 
-from loadtest.quality.common import Result, data_sets, post_rows, read_rows, scratch_model
+from loadtest.quality.common import Result, data_sets, peers, post_rows, read_rows, scratch_model
 
 TENTHS = 7, 8, 9
-IDLE_S = 3600
+IDLE_S, BEST_SELLERS_S = 3600, 14 * 86_400
 PLACES = 10
 EASE_PENALTY, EASE_ITEMS = 500.0, 5000
 SENT_FIELDS = ("user", "item", "timestamp")
 ROWS_A_REQUEST = 50_000
-CASES = {False: "new items", True: "any item"}
+CASES = {False: "new", True: "any"}
 """By `include_seen`."""
 
 
@@ -36,12 +37,13 @@ def ease(counts, users):
     return scores
 
 
-def peer_lists(users, items, cut, asking):
+def peer_lists(users, items, times, cut, asking):
     """By case and peer, a list for each asking user. Users and items are numbered."""
     shape = users.max() + 1, items.max() + 1
     counts = csr_array((np.ones(cut), (users[:cut], items[:cut])), shape)
     own = counts[asking].toarray()
-    sold = np.bincount(items[cut - len(items) // 10 : cut], minlength=shape[1])
+    is_recent = times[:cut] > times[cut - 1] - BEST_SELLERS_S
+    sold = np.bincount(items[:cut][is_recent], minlength=shape[1])
     tie_break = sold / (sold.max() + 1)
     scores = {"ease": ease(counts, asking), "best_sellers": np.broadcast_to(sold, own.shape)}
     unseen = {peer: np.where(own, -np.inf, values) for peer, values in scores.items()}
@@ -71,14 +73,18 @@ def precisions(api, model, rows):
             if user in last and times[cut - 1] - last[user] >= IDLE_S:
                 touched[user].add(item)
         asking = [*touched]
-        theirs = peer_lists(users, items, cut, asking)
+        theirs = peer_lists(users, items, times, cut, asking)
+        had = set(zip(users[:cut].tolist(), items[:cut].tolist(), strict=True))
         for case in [*CASES][: 1 + has_repeats]:
             query = {"users": user_ids[asking].tolist(), "n": PLACES, "include_seen": case}
             reply = api.post(f"{model}/recommendations", json=query).raise_for_status().json()
             ours = [[numbers[e["item"]] for e in one["items"]] for one in reply["lists"]]
             for name, lists in (theirs[case] | {"rillet": ours}).items():
-                pairs = zip(touched.values(), lists, strict=True)
-                found[case][name] += (len(wanted.intersection(one)) / PLACES for wanted, one in pairs)
+                found[case][name] += (
+                    len(wanted.intersection(one)) / PLACES
+                    for (user, wanted), one in zip(touched.items(), lists, strict=True)
+                    if case or any((user, item) not in had for item in wanted)
+                )
     return found
 
 
@@ -90,11 +96,15 @@ def score(api, folder, spec):
             found = precisions(api, model, rows)
         for case, lists in found.items():
             means = {peer: statistics.fmean(each) for peer, each in lists.items()}
+            recorded = peers(folder, f"visit_{CASES[case]}", name)
+            means |= {f"recorded {peer}": mean for peer, mean in recorded.items()}
             ours, best = means.pop("rillet"), max(means, key=means.get)
             ratios[case].append(ours / means[best])
             others = (f"{peer} {mean:.4f}" for peer, mean in means.items() if peer != best)
-            note = ", ".join([f"{len(lists[best]):,} lists", *others])
-            yield Result(name, f"precision at {PLACES}, {CASES[case]}", ours, best, means[best], note)
+            note = ", ".join([f"{len(lists['rillet']):,} lists", *others])
+            yield Result(
+                name, f"precision at {PLACES}, {CASES[case]} items", ours, best, means[best], note
+            )
     for case, each in ratios.items():
-        measure = f"precision / best peer's, {CASES[case]}, geometric mean"
+        measure = f"precision / best peer's, {CASES[case]} items, geometric mean"
         yield Result("all", measure, statistics.geometric_mean(each), note=f"worst {min(each):.2f}")

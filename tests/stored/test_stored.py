@@ -52,13 +52,11 @@ def within_rounding(expected):
 
 
 def assert_like(listed, old):
-    """Lists deliberately differ, since they now tell a new visit from the one in progress."""
+    """Blended scores deliberately differ, since more candidates share them."""
     assert (listed["strategy"], len(listed["items"])) == (old["strategy"], len(old["items"]))
     if old["strategy"] == "factorization":
         assert listed["items"] == within_rounding(old["items"])
-    shared = {e["item"] for e in listed["items"]} & {e["item"] for e in old["items"]}
-    print(len(shared))
-    assert len(shared) > len(old["items"]) / 2
+    assert {e["item"] for e in listed["items"]} == {e["item"] for e in old["items"]}
 
 
 def test_every_algorithm_has_a_fixture():
@@ -93,10 +91,16 @@ def stored_state(fixture, manifest):
     return asyncio.run(read_state(SimpleNamespace(chunks=chunks), Manifest.parse(manifest)))
 
 
+def assert_spec_kept(stored, opened):
+    for step, kept in zip(stored.get("steps", ()), opened.get("steps", ()), strict=True):
+        assert_spec_kept(step, kept)
+    assert all(opened[key] == value for key, value in stored.items() if key != "steps")
+
+
 def assert_kept(stored, opened):
     for key, value in stored.items():
         if key.endswith("spec"):
-            assert opened[key].items() >= value.items()
+            assert_spec_kept(value, opened[key])
         elif not MIGRATED.fullmatch(key) and value is not None:
             np.testing.assert_equal(opened[key], value, key, strict=isinstance(value, np.ndarray))
 
@@ -134,9 +138,9 @@ def test_a_stored_recommender_keeps_its_users_and_filters_on_hashes(api, redis_s
         reply = ok(api.post(f"{model}/recommendations", json=query))
         return [entry["item"] for entry in reply["items"]], reply.get("resend", {}).get("fields")
 
-    print(ok(api.get(f"{model}/items")))
     assert asked(where={"categories": "tea"}) == (["new"], None)
-    assert asked(where={"price": {"max": 100}}) == ([], ["price"])
+    assert asked(where={"price": {"max": 100}}) == (["new"], ["price"])
+    assert asked(where={"price": {"min": 100}}) == ([], ["price"])
     assert ok(api.get(f"{model}/items/new"))["resend"]
     ok(api.post(f"{model}/items", json={"item": "new", "categories": ["tea"], "price": 4}))
     assert asked(where={"price": {"max": 100}}) == (["new"], None)

@@ -29,7 +29,9 @@ def read_fields(chunks: Iterable[Chunk], fields: Sequence[str]) -> Iterator[list
         if isinstance(rows, list):
             records = map(_decoded, rows)
         else:
-            wanted = [at for at, name in enumerate(rows.column_names) if normal_text(name) in fields]
+            wanted = [
+                at for at, name in enumerate(rows.column_names) if normal_text(name) in fields
+            ]
             records = rows.select(wanted).to_pylist()
         for record in records:
             given = record if isinstance(record, dict) else {fields[0]: record}
