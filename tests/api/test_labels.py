@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -80,30 +81,46 @@ def test_without_a_default_an_unlabelled_event_is_dropped(api, create):
     assert (counts(api, model)["evicted"], ok(api.get(model))["events"]) == (2, 0)
 
 
-def test_an_event_pushed_out_or_dropped_never_gets_the_default(api, create):
+def test_an_event_left_out_or_dropped_never_gets_the_default(api, create):
     model = create(default_label=False, max_pending=3)
-    remember(api, model, [{"event_id": f"a/{number}"} for number in range(5)])
-    ok(api.delete(f"{model}/pending/a%2F0"), 204)
-    assert api.delete(f"{model}/pending/a%2F0").status_code == 404
+    answers = remember(api, model, [{"event_id": f"a/{n}"} for n in range(5)])["predictions"]
+    kept = [answer["event_id"] for answer in answers if answer["remembered"]]
+    assert len(kept) == 3
+    path = f"{model}/pending/{quote(kept[0], safe='')}"
+    ok(api.delete(path), 204)
+    assert api.delete(path).status_code == 404
     ok(api.patch(model, json={"label_wait_s": 0.1}))
     eventually(lambda: counts(api, model)["pending"] == 0)
     assert (counts(api, model)["evicted"], ok(api.get(model))["events"]) == (2, 2)
 
 
-def test_early_positives_and_late_defaults_stay_calibrated(api, create):
-    model = create(default_label=False)
+def test_positives_teach_long_before_the_wait_ends_and_stay_calibrated(api, create):
+    model = create(default_label=False, label_wait_s=30 * 86_400)
     random = np.random.default_rng(0)
     pages = random.integers(2, size=40_000)
     clicked = random.random(len(pages)) < np.where(pages, 0.008, 0.002)
     remember(api, model, [{"event_id": row, "page": "ab"[page]} for row, page in enumerate(pages)])
     positives = [{"event_id": row, "y": True} for row in np.flatnonzero(clicked).tolist()]
     assert ok(api.post(f"{model}/labels", json=positives))["learned"] == len(positives)
-    ok(api.patch(model, json={"label_wait_s": 0.1}))
     eventually(lambda: ok(api.get(model))["events"] == len(pages))
     answers = ok(api.post(f"{model}/predict", json=[{"page": "a"}, {"page": "b"}]))["predictions"]
     low, high = (answer["probabilities"]["true"] for answer in answers)
     assert low < high
-    assert 0.0025 < (low + high) / 2 < 0.01
+    assert 0.0035 < (low + high) / 2 < 0.007
+    ok(api.patch(model, json={"label_wait_s": 0.1}))
+    eventually(lambda: counts(api, model)["pending"] == 0)
+    info = ok(api.get(model))
+    assert info["events"] == info["metrics"]["overall"]["events"] == len(pages)
+
+
+@pytest.mark.parametrize("default", [None, False])
+def test_a_label_that_comes_before_its_event_is_joined(api, second_api, create, default):
+    model = create(default_label=default)
+    ok(api.post(f"{model}/labels", json={"event_id": "a", "y": True}))
+    remember(second_api, model, {"event_id": "a", "page": "home"})
+    eventually(lambda: ok(api.get(model))["events"] == 1)
+    assert ok(api.post(f"{model}/predict", json={"page": "home"}))["label"] is True
+    assert counts(api, model) | {"labelled": 1, "unknown": 0} == counts(api, model)
 
 
 def test_served_classes_survive_a_promotion_that_renumbers_them(api, create):
@@ -124,6 +141,9 @@ def test_kinds_without_labels_say_so(api, create):
         assert "clusterer" in ok(api.post(f"{model}/{route}", json={"a": 1}), 422)["detail"]
 
 
-def test_remembering_refuses_to_drop_an_explanation(api, create):
-    refusal = ok(api.post(f"{create()}/predict?remember=true&explain=true", json={"a": 1}), 422)
-    assert "cannot be combined" in refusal["detail"]
+def test_remembering_combines_with_an_explanation(api, create):
+    model = create("regressor")
+    ok(api.post(f"{model}/events", json=[{"x": x % 7, "y": x % 7} for x in range(200)]))
+    answer = ok(api.post(f"{model}/predict?remember=true&explain=true", json={"x": 6}))
+    assert answer["remembered"]
+    assert "x" in [reason["field"] for reason in answer["explanation"]]

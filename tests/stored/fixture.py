@@ -63,7 +63,9 @@ def checkpoint_answers(api, model, questions):
     """Learns nothing, so that a change to a learning rule does not show in it."""
     info = ok(api.get(model))
     kind, metrics = info["spec"]["kind"], info["metrics"]
-    answers = {"events": info["events"], "labels": metrics.get("labels")}
+    if labels := metrics.get("labels"):
+        assert labels.pop("remembered_share") == 1
+    answers = {"events": info["events"], "labels": labels}
     answers |= {"overall": metrics["overall"], "live": predictions(api, model, questions)}
     answers |= ok(api.get(f"{model}/snapshots"))
     answers["challenger"] = ok(api.get(f"{model}/challengers/twin"))["comparison"]

@@ -31,6 +31,8 @@ MIGRATED = re.compile(
     # These gained a place for the steady answer, and the trail lost its largest steps.
     r"|.*\.(interval\.tracked|plain_stack\.\w+|referee\.(typical_losses|standings|clocks))"
     r"|.*\.trail\.columns"
+    # Remembered events went from byte strings to blocks.
+    r"|pending\.((numbers|tokens)\.blobs\.\w+|held\.\w+|weights|@pending)"
     # A pickle's bytes differ each time that it is made.
     r"|.*\.pickle"
     # A recommender's records gained fields for visits and repeats, and its blend a second case.

@@ -1,28 +1,24 @@
 """The routes that carry traffic. They skip FastAPI, whose work per request exceeds their own."""
 
-import functools
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from rillet.api.call import Call
 from rillet.api.guard import Role, require
-from rillet.api.params import LearnParams, PredictParams, ReadParams, from_query
+from rillet.api.params import LearnParams, PredictParams, ReadParams, cached_params
 from rillet.api.replies import Reply, extended_reply, listing_reply
 from rillet.engine.apply import Outcome
 from rillet.engine.handle import ModelHandle
 from rillet.engine.kind import NO_PREDICTION, Predictions
 from rillet.engine.learning import LEARN
-from rillet.engine.reader import EXPLAIN
 from rillet.engine.request import Request, claim_for
 from rillet.engine.schemas import PREDICT
 from rillet.errors import Invalid
 from rillet.events.body import Body
 from rillet.learners.base import Json
-
-_params = from_query if TYPE_CHECKING else functools.lru_cache(256)(from_query)
 
 
 class HotRoute(NamedTuple):
@@ -34,6 +30,8 @@ class HotRoute(NamedTuple):
     params: type[BaseModel]
     example: tuple[Json, Json]
     """A request's body and its reply."""
+    body: object = None
+    """The msgspec type of a JSON body that is neither events nor `params`."""
 
 
 HotRoutes = dict[tuple[str, str], HotRoute]
@@ -65,13 +63,13 @@ def _reply(
     return listing_reply(content, lists, stale)
 
 
-async def _write(
+async def write(
     call: Call, name: str, op: str, params: ReadParams, predict: bool = False, **args: object
 ) -> tuple[Outcome, Request]:
     body = await _body(call, params)
     claim = claim_for(call.idempotency_key, op, body.data)
 
-    async def write(handle: ModelHandle) -> tuple[Outcome, Request]:
+    async def attempt(handle: ModelHandle) -> tuple[Outcome, Request]:
         request = Request(op, call.body.charge, body, dict(args), predict, claim)
         try:
             return await handle.write(request), request
@@ -81,32 +79,30 @@ async def _write(
                 refusal.row = request.skipped.sent_row(refusal.row)
             raise
 
-    return await call.engine.using(name, write)
+    return await call.engine.using(name, attempt)
 
 
 async def _learn(call: Call, name: str) -> Reply:
-    params = _params(LearnParams, call.query)
+    params = cached_params(LearnParams, call.query)
     place = params.model_dump(include={"upload", "offset", "mark"}) if params.upload else {}
-    outcome, request = await _write(call, name, LEARN.name, params, params.predict, **place)
+    outcome, request = await write(call, name, LEARN.name, params, params.predict, **place)
     is_answered = params.predict and "duplicate" not in outcome.counts
     return _reply(outcome.counts, request, params, outcome.predictions if is_answered else None)
 
 
 async def _predict(call: Call, name: str) -> Reply:
-    params = _params(PredictParams, call.query)
+    params = cached_params(PredictParams, call.query)
     extras: Json = {}
-    stale, detail = False, params.explain or params.reconstruct
+    stale, asked = False, params.asked
     if params.remember:
-        if detail:
-            raise Invalid("remember cannot be combined with explain or reconstruct")
         require(Role.WRITE, call.role)
-        outcome, request = await _write(call, name, "remember", params, predict=True)
+        outcome, request = await write(call, name, "remember", params, predict=True, **asked)
         predictions, extras = outcome.predictions or [], outcome.counts
     else:
         body = await _body(call, params)
 
         async def read(handle: ModelHandle) -> tuple[Predictions, bool, Request]:
-            request = Request(EXPLAIN if detail else PREDICT, call.body.charge, body)
+            request = Request(PREDICT, call.body.charge, body, asked)
             return *await handle.predict(request), request
 
         predictions, stale, request = await call.engine.using(name, read)
@@ -121,8 +117,8 @@ def rows_route(op: str, name: str, summary: str, example: tuple[Json, Json]) -> 
     """For one of a kind's operations."""
 
     async def take_rows(call: Call, model: str) -> Reply:
-        params = _params(ReadParams, call.query)
-        outcome, request = await _write(call, model, op, params)
+        params = cached_params(ReadParams, call.query)
+        outcome, request = await write(call, model, op, params)
         return _reply(outcome.counts, request, params, None)
 
     return HotRoute(name, summary, take_rows, Role.WRITE, ReadParams, example)

@@ -3,12 +3,13 @@
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from rillet.api.guard import HEALTH_PATHS
+from rillet.api.guard import HEALTH_PATHS, Role
 from rillet.api.hot import HotRoute, HotRoutes
 from rillet.api.params import ReadParams
 from rillet.api.replies import PROBLEM_TYPE
@@ -71,6 +72,12 @@ def _hot_operation(method: str, route: HotRoute) -> Json:
     if issubclass(route.params, ReadParams):
         operation["parameters"] += [*_query(route.params), _IDEMPOTENCY_KEY]
         operation["requestBody"] = {"required": True, "content": _event_body(request)}
+    elif route.body:
+        operation["parameters"] += _query(route.params)
+        operation["parameters"] += [_IDEMPOTENCY_KEY] * (route.role > Role.READ)
+        [schema], _ = msgspec.json.schema_components([route.body], ref_template=_SCHEMAS + "{name}")
+        body = {"schema": schema, "example": request}
+        operation["requestBody"] = {"required": True, "content": {"application/json": body}}
     elif method == "GET":
         operation["parameters"] += _query(route.params)
     else:
@@ -118,8 +125,10 @@ def build_document(app: FastAPI, hot_routes: HotRoutes) -> Json:
             operation["responses"]["default"] = {"description": "An error.", "content": problem}
             if path.encode() not in HEALTH_PATHS:
                 operation["security"] = [{"key": []}, {}]
+    bodies = [route.body for route in hot_routes.values() if route.body]
+    _, of_bodies = msgspec.json.schema_components(bodies, ref_template=_SCHEMAS + "{name}")
     document["components"] = {
-        "schemas": _spec_schemas() | {"Problem": _PROBLEM},
+        "schemas": _spec_schemas() | of_bodies | {"Problem": _PROBLEM},
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
     }
     return document

@@ -1,7 +1,7 @@
 """The query parameters of the routes that take events."""
 
-from functools import cached_property
-from typing import Any, Literal, TypeVar
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -47,10 +47,24 @@ class LearnParams(ReadParams):
     mark: str = Field("", max_length=128, description="Kept with the upload, for the sender.")
 
 
-class PredictParams(ReadParams):
+class ChallengerParams(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    challenger: str | None = Field(
+        None, max_length=128, description="Names the challenger that is to answer."
+    )
+
+
+class PredictParams(ReadParams, ChallengerParams):
     remember: bool = Field(False, description="Keeps each event for a late label.")
     explain: bool = Field(False, description="Adds the fields that moved a prediction most.")
     reconstruct: bool = Field(False, description="Adds a `pca` or `nmf` reconstruction.")
+
+    @cached_property
+    def asked(self) -> dict[str, Any]:
+        """What differs from a plain prediction."""
+        asked = {"detail": self.explain or self.reconstruct, "challenger": self.challenger}
+        return {name: value for name, value in asked.items() if value}
 
 
 def invalid_parameter(error: Any) -> Invalid:
@@ -79,3 +93,6 @@ def from_query(kind: type[Params], query: bytes) -> Params:
     except ValueError:
         raise Invalid(f"the query must be UTF-8, with at most {MAX_QUERY_PAIRS} values") from None
     return validated(kind, {name: v if len(v) > 1 else v[0] for name, v in given.items()})
+
+
+cached_params = from_query if TYPE_CHECKING else lru_cache(256)(from_query)

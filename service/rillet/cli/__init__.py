@@ -13,6 +13,7 @@ from rillet.cli import (
     backfill,
     backup,
     catalogue,
+    choosing,
     demo,
     evaluate,
     forgetting,
@@ -40,6 +41,8 @@ app.command()(models.create)
 app.command()(send.send)
 app.command()(backfill.backfill)
 app.command()(rows.predict)
+app.command()(choosing.rank)
+app.command()(choosing.decide)
 app.command()(evaluate.evaluate)
 app.command("list")(models.list_)
 app.command()(models.show)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rillet.cli.mailing import print_lists, warn_of_notes
-from rillet.cli.options import AsJson, Name, Url, connect, option
+from rillet.cli.options import AsJson, Challenger, Name, Url, connect, option
 from rillet.cli.output import Content, print_content, print_table, report
 from rillet.errors import Invalid
 
@@ -65,6 +65,7 @@ def recommend(
     fields: Fields = None,
     candidate: Candidate = None,
     include_seen: IncludeSeen = False,
+    challenger: Challenger = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -84,6 +85,7 @@ def recommend(
         recent=recent,
         timestamp=timestamp,
         include_seen=include_seen,
+        challenger=challenger,
     )
     with connect(url) as client:
         if users:

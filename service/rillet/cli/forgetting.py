@@ -42,6 +42,14 @@ def event(name: Name, event_id: str, url: Url = None, as_json: AsJson = False) -
     report({"forgotten": event_id}, as_json, f"Dropped the event {event_id}.")
 
 
+@forget.command()
+def value(name: Name, field: str, value: str, url: Url = None, as_json: AsJson = False) -> None:
+    """Forget one value of a field, such as a user's id, with its weights and windows."""
+    with connect(url) as client:
+        client.forget_value(name, field, value)
+    report({"forgotten": value}, as_json, f"Forgot {field} {value}.")
+
+
 def merge(
     name: Name,
     user: Annotated[str, typer.Argument(help="The account that gets the history.")],

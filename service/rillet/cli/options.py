@@ -42,6 +42,7 @@ def _model_names(context: typer.Context) -> list[str]:
 
 Name = Annotated[str, typer.Argument(help="The model's name.", autocompletion=_model_names)]
 Url = Annotated[str | None, option("URL", f"The service; by default {DEFAULT_URL}.")]
+Challenger = Annotated[str | None, option("CHALLENGER", "The challenger that is to answer.")]
 AsJson = Annotated[bool, option("JSON", "Print JSON.", "--json")]
 Yes = Annotated[bool, option("YES", "Do not ask first.", "--yes", "-y")]
 Settings = Annotated[

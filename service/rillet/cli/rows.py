@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rillet.cli import reading
-from rillet.cli.options import AsJson, Name, Url, connect, option
+from rillet.cli.options import AsJson, Challenger, Name, Url, connect, option
 from rillet.cli.output import counted, print_lines, report, warn
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def predict(
     remember: Annotated[
         bool, option("REMEMBER", "Keep each event for a late label.", "--remember")
     ] = False,
+    challenger: Challenger = None,
     on_error: reading.OnError = reading.ErrorRule.FAIL,
     delimiter: reading.Delimiter = None,
     columns: reading.Columns = None,
@@ -53,7 +54,7 @@ def predict(
     )
     params = {"explain": explain, "reconstruct": reconstruct, "remember": remember}
     with connect(url) as client:
-        post_file(client, name, "predict", file, params, print_answers)
+        post_file(client, name, "predict", file, params | {"challenger": challenger}, print_answers)
 
 
 def _write(url: str | None, name: str, route: "Route", file: "File") -> dict[str, Any]:

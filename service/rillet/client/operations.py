@@ -9,6 +9,7 @@ from uuid import UUID
 import msgspec
 
 from rillet.client.backup import MODEL_FILE, BackupOperations
+from rillet.client.choosing import Choosing
 from rillet.client.replies import (
     Anomaly,
     CataloguePage,
@@ -47,6 +48,7 @@ class Filters(TypedDict, total=False):
     timestamp: float | str | datetime | None
     candidate: Ids | None
     include_seen: bool
+    challenger: str | None
 
 
 def _query(given: Json) -> bytes:
@@ -56,7 +58,7 @@ def _query(given: Json) -> bytes:
     return to_json(given)
 
 
-class Operations(RowOperations, BackupOperations):
+class Operations(Choosing, RowOperations, BackupOperations):
     def _get(self, path: str, listed: str = "", **params: Any) -> Steps[Any]:
         content = content_of((yield from self._request("GET", path, params=params)))
         return content[listed] if listed else content
@@ -208,6 +210,16 @@ class Operations(RowOperations, BackupOperations):
     def drop_pending(self, name: str, event_id: Id) -> Steps[None]:
         """Drops a remembered event, so that it is never learned."""
         return self._write("DELETE", model_path(name, "pending", event_id))
+
+    @Operation
+    def forget_value(self, name: str, field: str, value: Id) -> Steps[None]:
+        """Forgets one value of a field, such as a user's id: its weights, windows and events."""
+        return self._write("DELETE", model_path(name, "values", field, value))
+
+    @Operation
+    def reset_metrics(self, name: str) -> Steps[None]:
+        """Starts the scores, the curve and the drifts again, keeping what has been learned."""
+        return self._write("DELETE", model_path(name, "metrics"))
 
     @Operation
     def challengers(self, name: str) -> Steps[list[Challenger]]:

@@ -61,6 +61,7 @@ class PredictOptions(TypedDict, total=False):
     remember: bool
     explain: bool
     reconstruct: bool
+    challenger: str | None
     on_error: OnError
     idempotency_key: str | None
 
@@ -113,6 +114,7 @@ class RowOperations(Session):
         remember: bool = False,
         explain: bool = False,
         reconstruct: bool = False,
+        challenger: str | None = None,
         on_error: OnError = "fail",
         idempotency_key: str | None = None,
     ) -> Steps[Any]:
@@ -123,7 +125,7 @@ class RowOperations(Session):
         params = {"remember": remember, "explain": explain, "reconstruct": reconstruct}
         key = (idempotency_key or new_key()) if remember else None
         reply = yield from self._post_rows(
-            name, "predict", events, params | {"on_error": on_error}, key
+            name, "predict", events, params | {"on_error": on_error, "challenger": challenger}, key
         )
         if not is_one_event(events):
             if unknown := sorted({*reply.get("unknown_fields", ())}):
@@ -176,11 +178,6 @@ class RowOperations(Session):
             (yield from self._request("POST", path, data, content_type, params, key))
         )
         return reply
-
-    @Operation
-    def reset_metrics(self, name: str) -> Steps[None]:
-        """Starts the scores, the curve and the drifts again, keeping what has been learned."""
-        yield from self._request("DELETE", model_path(name, "metrics"), key=new_key())
 
     def _post_rows(
         self, name: str, route: str, events: Event | Events, params: Json, key: str | None

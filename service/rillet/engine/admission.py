@@ -12,6 +12,7 @@ from rillet.engine.entry import Part
 from rillet.engine.learning import operation_named
 from rillet.engine.model import Model
 from rillet.engine.request import Request
+from rillet.engine.variant import Variant
 from rillet.errors import Invalid, TooLarge
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown
@@ -95,7 +96,7 @@ def check_write(model: Model, part: Part, request: Request, limits: Limits) -> C
             field=role.fields[0],
         )
     if request.wants_predictions:
-        _charge_answers(model, outline, request, False, limits)
+        _charge_answers(model, outline, request, part.args.get("detail", False), limits)
     return cost
 
 
@@ -120,15 +121,21 @@ def _charge_answers(
     request.charge.add(outline.size * (row_bytes + ROW_OVERHEAD_BYTES) + ids)
 
 
+def _answering(model: Model, request: Request) -> Variant:
+    return model.challengers.get(request.args.get("challenger") or "", model.live)
+
+
 def note_unknown_fields(model: Model, rows: Batch | Slices, requests: Sequence[Request]) -> bool:
     """Tells each request of its own. Returns whether any has no other fields."""
-    fields, start, is_blind = model.live.estimator.fields, 0, False
-    has_unknown = bool(fields.unknown(rows.outline.fields))
+    variant, start, is_blind = _answering(model, requests[0]), 0, False
+    fields, is_read = variant.estimator.fields, variant.selection.__getitem__
+    has_unknown = bool(fields.unknown(filter(is_read, rows.outline.fields)))
     for request in requests:
         request.unknown_fields = ()
         if has_unknown:
             stop = start + request.size
             held = rows.fields_held(start, stop) if isinstance(rows, Batch) else rows.outline.fields
+            held = [*filter(is_read, held)]
             request.unknown_fields, start = fields.unknown(held), stop
             is_blind |= bool(held) and not fields.knows_any(held) and fields.rows >= STEADY_ROWS
     return is_blind
@@ -136,7 +143,7 @@ def note_unknown_fields(model: Model, rows: Batch | Slices, requests: Sequence[R
 
 def check_fields(model: Model, rows: Batch | Slices, request: Request) -> None:
     if note_unknown_fields(model, rows, [request]) and (
-        usual := model.live.estimator.fields.usual()
+        usual := _answering(model, request).estimator.fields.usual()
     ):
         got, expected = (
             ", ".join(map(shown, names[:NAMED_FIELDS])) for names in (request.unknown_fields, usual)

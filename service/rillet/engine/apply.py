@@ -108,6 +108,8 @@ def _operation(model: Model, part: Part) -> Operation | None:
 def _applied(model: Model, operation: Operation, part: Part) -> Applied:
     if isinstance(part.rows, Batch):
         return operation.apply(model, part, part.rows)
+    if operation.is_whole:
+        return operation.apply(model, part, Batch.concat([*(part.rows or ())]))
     totals: Json = {}
     noted: set[str] = set()
     predictions: Predictions = []

@@ -1,5 +1,6 @@
 """The log entries that carry no events. A command refuses before it changes anything."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,10 +9,10 @@ import msgspec
 from rillet.engine import uploads
 from rillet.engine.backfill_result import BackfillResult
 from rillet.engine.kind import all_kinds, only_for
-from rillet.engine.model import LIVE, Erasure, Model, Snapshot, Upload
+from rillet.engine.model import LIVE, WINDOWS, Erasure, Model, Snapshot, Upload
 from rillet.engine.outcomes import Note
 from rillet.engine.schemas import Schemas
-from rillet.engine.variant import Variant
+from rillet.engine.variant import Variant, scorecard_for
 from rillet.errors import Conflict, Damaged, Invalid, NotFound, RilletError
 from rillet.learners.base import Json
 from rillet.learners.registry import learner_for, parse_spec
@@ -21,6 +22,7 @@ from rillet.state.stateful import Count, State, require, take
 
 MAX_CHALLENGERS = 8
 MAX_SNAPSHOTS = 50
+FORGET_VALUE = "forget_value"
 
 
 class Command(NamedTuple):
@@ -31,6 +33,8 @@ class Command(NamedTuple):
     """Whether it is taken while Redis is full."""
     manifest: Callable[[Model, Json], str | None] | None
     """Finds the stored state that it needs, which it gets as `staged`."""
+    widens: bool
+    """Whether the model may read more of an event after it; see `Log.append`."""
 
 
 _COMMANDS: dict[str, Command] = {}
@@ -40,9 +44,10 @@ def command(
     name: str,
     frees_room: bool = False,
     manifest: Callable[[Model, Json], str | None] | None = None,
+    widens: bool = False,
 ) -> Callable[[Callable[..., Json | None]], Command]:
     def register(function: Callable[..., Json | None]) -> Command:
-        _COMMANDS[name] = Command(name, function, frees_room, manifest)
+        _COMMANDS[name] = Command(name, function, frees_room, manifest, widens)
         return _COMMANDS[name]
 
     return register
@@ -64,7 +69,7 @@ def run_command(model: Model, op: str, args: Json, staged: State | None) -> Note
 
 
 def staged_manifest(model: Model, op: str, args: Json) -> str | None:
-    find = _COMMANDS[op].manifest if op in _COMMANDS else None
+    find = named(op).manifest
     return find(model, args) if find else None
 
 
@@ -74,22 +79,26 @@ def _find(things: dict[str, Any], noun: str, name: str) -> Any:
     return things[name]
 
 
-def find_challenger(model: Model, name: str) -> Variant:
-    variant: Variant = _find(model.challengers, "challenger", name)
-    return variant
-
-
 def _operating(spec: Spec) -> frozenset[str]:
     return spec.operating | spec.last_step().operating
 
 
+def _changed_keys(spec: Spec, changed: Spec, keys: set[str]) -> list[str]:
+    pairs = (spec, changed), (spec.last_step(), changed.last_step())
+    return [
+        key
+        for key in sorted(keys)
+        if any(getattr(old, key, None) != getattr(new, key, None) for old, new in pairs)
+    ]
+
+
 def _retuned(spec: Spec, changes: Json) -> Spec:
+    if isinstance(added := changes.get("ignore"), list):
+        changes = changes | {"ignore": spec.ignore + [n for n in added if n not in spec.ignore]}
     changed = parse_spec(spec.with_changes(changes))
-    for key in changes.keys() - _operating(spec):
-        pairs = (spec, changed), (spec.last_step(), changed.last_step())
-        if any(getattr(old, key, None) != getattr(new, key, None) for old, new in pairs):
-            allowed = ", ".join(sorted(_operating(spec)))
-            raise Invalid(f"{key} is fixed at creation; these can change: {allowed}", field=key)
+    for key in _changed_keys(spec, changed, changes.keys() - _operating(spec)):
+        allowed = ", ".join(sorted(_operating(spec)))
+        raise Invalid(f"{key} is fixed at creation; these can change: {allowed}", field=key)
     return changed
 
 
@@ -104,39 +113,73 @@ def retune(model: Model, changes: Json) -> None:
         )
     for variant, spec in zip(model.variants(), specs, strict=True):
         variant.learner.retune(spec)
+    model.follow_specs()
+
+
+def _copied_spec(live: Spec, changes: Json) -> Spec:
+    """What has been learned must still fit."""
+    spec = parse_spec(live.with_changes(changes))
+    free = _operating(live) | {"windows", "time_field"}
+    if fixed := _changed_keys(live, spec, changes.keys() - free):
+        allowed = ", ".join(sorted(free))
+        detail = f"a copy of the live model has its {fixed[0]}; these can differ: {allowed}"
+        raise Invalid(detail, field=fixed[0])
+    return spec
 
 
 def challenger_spec(live: Spec, given: Json) -> Spec:
     """A challenger starts from the live model's fields and operating settings."""
-    inherited = {
-        key: value
-        for key, value in live.as_json().items()
-        if key in live.inherited or key in live.operating or key.endswith("_field")
-    }
-    known = learner_for({"kind": live.kind} | given).spec_type.model_fields
-    spec = parse_spec({key: value for key, value in inherited.items() if key in known} | given)
+    given = dict(given)
+    source = given.pop("from", None)
+    if source not in (None, "live"):
+        raise Invalid(f'from can only be "live"; received {source!r:.80}', field="from")
+    if source:
+        spec = _copied_spec(live, given)
+    else:
+        known = learner_for({"kind": live.kind} | given).spec_type.model_fields
+        inherited = {
+            key: value
+            for key, value in live.as_json().items()
+            if key in known and (key in live.inherited | live.operating or key.endswith("_field"))
+        }
+        spec = parse_spec(inherited | given)
     if not Schemas(live).suit(spec):
         raise Invalid("a challenger must have the model's kind, target and field settings")
     return spec
 
 
-@command("add_challenger")
+def _check_clocks(specs: list[Spec]) -> None:
+    """Variants share their windows, and so their time."""
+    roles = {role for spec in specs for role in spec.roles("learn") if role.name == "time"}
+    clocks = {is_timed for spec in specs for _, is_timed in spec.timed_windows()}
+    if len(roles) > 1 or len(clocks) > 1:
+        detail = "a model and its challengers must have one time_field for their windows"
+        raise Invalid(detail, field="time_field")
+
+
+@command("add_challenger", widens=True)
 def add_challenger(model: Model, name: str, spec: Json) -> Json:
     parsed = challenger_spec(model.spec, spec)
+    _check_clocks([parsed, *(variant.spec for variant in model.variants())])
     if name in model.challengers:
         if model.challengers[name].spec != parsed:
             raise Conflict(f"challenger {name!r} exists with another spec; delete it first")
         return {"created": False}
     if len(model.challengers) >= MAX_CHALLENGERS:
         raise Invalid(f"a model can have {MAX_CHALLENGERS} challengers; delete one first")
-    model.install(Variant(parsed), name)
+    variant = Variant(parsed)
+    if spec.get("from"):
+        variant.estimator.load(copy.deepcopy(model.live.estimator.state()))
+        variant.learner.retune(parsed)
+    model.install(variant, name)
     return {"created": True}
 
 
 @command("drop_challenger", frees_room=True)
 def drop_challenger(model: Model, name: str) -> None:
-    find_challenger(model, name)
+    model.variant(name)
     del model.challengers[name]
+    model.follow_specs()
 
 
 def _restart_comparisons(model: Model) -> None:
@@ -146,7 +189,7 @@ def _restart_comparisons(model: Model) -> None:
 
 @command("promote")
 def promote(model: Model, name: str) -> None:
-    find_challenger(model, name)
+    model.variant(name)
     model.promote(name)
     _restart_comparisons(model)
 
@@ -156,10 +199,23 @@ def erase(model: Model, method: str, hashes: list[int]) -> None:
     if method not in model.kind.erasures:
         raise Invalid(only_for(lambda kind: method in kind.erasures, model.spec))
     for variant in model.variants():
-        model.kind.erasures[method](variant.learner.last_step(), *hashes)
+        model.kind.erasures[method](variant.estimator, *hashes)
     model.side.erase(method, hashes)
     if model.snapshots or model.taking_snapshot:
         model.erasures.append(Erasure(model.seq, model.clock, method, hashes))
+
+
+@command("forget_value", frees_room=True)
+def forget_value(model: Model, field: str, key: int, hashes: list[int]) -> None:
+    """`key` is the value as a window's key, and `hashes` are for the kind's erasure."""
+    if FORGET_VALUE in model.kind.erasures:
+        erase.run(model, FORGET_VALUE, hashes)
+    model.windows.forget(field, key)
+
+
+@command("reset_metrics")
+def reset_metrics(model: Model) -> None:
+    model.live.scorecard = scorecard_for(model.spec)
 
 
 class SavedVariant(NamedTuple):
@@ -190,7 +246,7 @@ def open_snapshot(model: Model, state: State, seq: int, erasures: list[Erasure])
     saved = SavedVariant.open(state)
     for erasure in erasures:
         if erasure.seq > seq:
-            model.kind.erasures[erasure.method](saved.live.learner.last_step(), *erasure.hashes)
+            model.kind.erasures[erasure.method](saved.live.estimator, *erasure.hashes)
     return saved
 
 
@@ -247,14 +303,14 @@ def _given_manifest(model: Model, args: Json) -> str:
     return str(args["manifest"])
 
 
-@command("restore", manifest=_snapshot_manifest)
+@command("restore", manifest=_snapshot_manifest, widens=True)
 def restore(model: Model, tag: str, staged: State | None = None) -> None:
     seq = _find(model.snapshots, "snapshot", tag)["seq"]
     assert staged
     _go_live(model, open_snapshot(model, staged, seq, model.erasures))
 
 
-@command("replace_model", manifest=_given_manifest)
+@command("replace_model", manifest=_given_manifest, widens=True)
 def replace_model(model: Model, manifest: str, staged: State) -> None:
     adopt(model, SavedVariant.open(staged))
 
@@ -273,13 +329,15 @@ def merge(model: Model, manifest: str, staged: State) -> None:
 
 
 def exported_state(model: Model) -> State:
-    return model.live_state() | (model.side_state() if model.side.exported else {})
+    state = model.live_state() | model.windows.state(WINDOWS)
+    return state | (model.side_state() if model.side.exported else {})
 
 
 def adopt(model: Model, exported: SavedVariant) -> None:
     """Unlike a restore, it takes nothing over from the variant that was live."""
     if model.side.exported:
         model.side.load(take(exported.rest, f"{model.side.key}."))
+    model.windows.load(take(exported.rest, WINDOWS))
     require(not exported.rest, "other parts")
     model.live = exported.live
     _go_live(model, exported)

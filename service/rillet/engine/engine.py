@@ -19,7 +19,7 @@ from rillet.learners.base import Json
 from rillet.learners.registry import parse_spec
 from rillet.learners.spec import Spec
 from rillet.store.checkpoints import CheckpointStore, Start
-from rillet.store.log import Replaced
+from rillet.store.log import Outdated, Replaced
 
 MAX_NAME_LENGTH = 128
 REPLACEMENTS_MAX = 5
@@ -65,7 +65,7 @@ class Engine:
     async def using(
         self, name: str, work: Callable[[ModelHandle], Awaitable[Value]], counts_as_use: bool = True
     ) -> Value:
-        """Runs `work` on the model, and again if it turns out to have been made anew."""
+        """Runs `work` on the model, and again if it turns out to have been made anew or changed."""
         for _ in range(REPLACEMENTS_MAX):
             handle = self.handles.get(name) or await self._open(name)
             handle.users += 1
@@ -74,11 +74,13 @@ class Engine:
             except Replaced:
                 if self.handles.get(name) is handle:
                     del self.handles[name]
+            except Outdated:
+                pass
             finally:
                 handle.users -= 1
                 if counts_as_use:
                     handle.used_at = time.monotonic()
-        raise Unavailable("the model keeps being deleted and created")
+        raise Unavailable("the model keeps being replaced or changed")
 
     async def query(
         self, name: str, at: Callable[[Model], Value], slow: bool = False

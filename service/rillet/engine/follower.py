@@ -216,7 +216,7 @@ class Follower:
 
     async def _staged(self, header: Header, entry: Entry) -> State | None:
         part = entry.parts[0]
-        manifest = staged_manifest(self.model, part.op, part.args)
+        manifest = None if part.rows else staged_manifest(self.model, part.op, part.args)
         if manifest is None or header.exclusions:
             return None
         try:

@@ -14,14 +14,15 @@ from rillet.engine.context import Context
 from rillet.engine.follower import Follower
 from rillet.engine.kind import Predictions
 from rillet.engine.model import Model
-from rillet.engine.reader import EXPLAIN, ModelQuery, Reader
+from rillet.engine.reader import ModelQuery, Reader
 from rillet.engine.request import Request, claim_for, is_slight
-from rillet.engine.schemas import PREDICT, Schemas
+from rillet.engine.schemas import PREDICT
 from rillet.engine.variant import stored_spec
 from rillet.engine.writer import Writer
 from rillet.errors import Invalid, Unavailable
 from rillet.learners.base import Json
 from rillet.store.checkpoints import Checkpoint
+from rillet.store.log import Outdated
 
 Value = TypeVar("Value")
 
@@ -32,11 +33,10 @@ class ModelHandle:
     def __init__(self, context: Context, name: str, checkpoint: Checkpoint) -> None:
         self.context, self.name = context, name
         self.original_spec = stored_spec(msgspec.json.decode(checkpoint.spec))
-        self.schemas = Schemas(self.original_spec)
         self.follower = Follower(context.connection, name, checkpoint)
         self.log, self.checkpoints = self.follower.log, self.follower.checkpoints
-        self._writer = Writer(context, self.follower, self.schemas)
-        self._reader = Reader(context, self.follower, self.schemas)
+        self._writer = Writer(context, self.follower)
+        self._reader = Reader(context, self.follower)
         self._uncharged = Charge(context.budget)
         self.users = 0
         self.used_at = time.monotonic()
@@ -47,18 +47,24 @@ class ModelHandle:
         assert request.body
         queue.check_room()
         try:
-            schema = self.schemas.of(op)
-            if not is_slight(request.body) or request.args or request.op == EXPLAIN:
-                await request.decode_alone(schema, self.context, queue is self._writer)
+            is_upload = "upload" in request.args
+            if not is_slight(request.body) or is_upload:
+                if self.follower.loaded is None:
+                    await self.refresh()
+                request.decoded_at = self.follower.position.seq
+                request.schema = self.follower.model.schemas.of(op)
+                await request.decode_alone(request.schema, self.context, queue is self._writer)
                 queue.check_room()
-            if request.args:
+            if is_upload:
                 skipped = len(request.skipped.rows) if request.skipped else 0
                 request.args["rows"] = request.size + skipped
             return await queue.submit(request)
-        except Invalid:
-            # The events may suit a model that another worker has since made under this name.
+        except (Invalid, Outdated):
+            # The events may suit the model as another worker has since made or changed it.
             with suppress(Unavailable):
-                await self.refresh()
+                schemas = (await self.refresh()).schemas
+                if request.schema and request.schema != schemas.of(op):
+                    raise Outdated from None
             raise
 
     def write(self, request: Request) -> Coroutine[Any, Any, Outcome]:

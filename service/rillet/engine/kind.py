@@ -36,10 +36,14 @@ class Operation(ABC):
     """As the log stores it."""
     predicts: ClassVar[bool] = False
     """Whether its rows are questions, which a repeat of the request gets answers to again."""
+    checks_fields: ClassVar[bool] = False
+    """Whether it is told of fields that the model has never learned, as a prediction is."""
+    is_whole: ClassVar[bool] = False
+    """Whether its rows belong together, so that they cannot be applied in slices."""
 
     @abstractmethod
     def schema(self, spec: Spec) -> Schema:
-        """It must be the same for every spec that the model can come to have."""
+        """But for `ignore` and shared roles, the same for every spec that the model can have."""
 
     def cost(self, model: "Model", outline: Batch, values: int) -> Cost:
         return model.cost(outline, values)
@@ -108,7 +112,7 @@ class Kind:
     operations: Sequence[Operation] = ()
     """Besides learning."""
     erasures: Mapping[str, Callable[..., None]] = field(default_factory=dict)
-    """What forgets or joins ids in a learner, given their hashes, by its name in the log."""
+    """What forgets or joins ids in an estimator, given their hashes, by its name in the log."""
     routes: str = ""
     """A module with a FastAPI `router`, or `HOT_ROUTES`, or both."""
 

@@ -1,5 +1,6 @@
 """A model: the live variant, its challengers, and what outlasts a rollback."""
 
+import time
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple, Self, TypedDict
 
@@ -10,20 +11,22 @@ from rillet.engine.expiring import Expiring
 from rillet.engine.kind import Predictions, kind_named
 from rillet.engine.outcomes import Outcomes
 from rillet.engine.variant import Variant
-from rillet.errors import Unavailable
+from rillet.errors import NotFound, Unavailable
 from rillet.events.batch import Batch
 from rillet.events.timestamps import LAST_SPELLED_DATE
 from rillet.kernels import Bools
-from rillet.learners.base import Cost, Outputs
+from rillet.learners.base import Cost, Extent, Outputs
 from rillet.learners.spec import Spec
+from rillet.learners.windows import Windows
 from rillet.state.stateful import PART, Count, State, Stateful, Stored, require, take
 
 SLICE_ROWS, SLICE_ANSWER_VALUES, SLICE_S = 16_384, 1 << 18, 0.25
 """Bounds on a slice of a large batch: on temporary arrays, and on the wait to interrupt it."""
 UNSLICED_ROWS = 32
+WINDOW_S = 1e-6
 SCRUB_AFTER_S = 600.0
 """How long a forgotten user or key stays in snapshots, so that deletions share a rewrite."""
-LIVE = "live."
+LIVE, WINDOWS = "live.", "windows."
 
 Stamp = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -105,6 +108,8 @@ class Model(Stateful):
         self.is_interrupted = False
         """Set from another thread, to end the work at the next slice."""
         self.side.attach(live.learner, is_new=False)
+        self.windows = Windows()
+        self.follow_specs()
 
     @classmethod
     def open(cls, state: State) -> Self:
@@ -114,6 +119,8 @@ class Model(Stateful):
         for index, name in enumerate(msgspec.convert(state.pop("challengers"), list[str])):
             model.challengers[name] = Variant.open(take(state, f"challengers.{index}."))
             model.side.attach(model.challengers[name].learner, is_new=False)
+        model.windows.load(take(state, WINDOWS))
+        model.follow_specs()
         model.load(state)
         return model
 
@@ -123,6 +130,7 @@ class Model(Stateful):
     def state(self, prefix: str = "") -> State:
         assert not prefix, "a model is never part of another state"
         state = super().state() | self.live.state(LIVE) | self.side_state()
+        state |= self.windows.state(WINDOWS)
         for index, challenger in enumerate(self.challengers.values()):
             state |= challenger.state(f"challengers.{index}.")
         return state | {"challengers": [*self.challengers]}
@@ -135,7 +143,8 @@ class Model(Stateful):
         return self.live.state(LIVE) | {"events": self.events, "uploads": self.uploads}
 
     def array_bytes(self) -> int:
-        return super().array_bytes() + sum(p.array_bytes() for p in (self.side, *self.variants()))
+        parts = self.side, *self.variants(), *self.windows.all
+        return super().array_bytes() + sum(part.array_bytes() for part in parts)
 
     @property
     def spec(self) -> Spec:
@@ -143,6 +152,21 @@ class Model(Stateful):
 
     def variants(self) -> list[Variant]:
         return [self.live, *self.challengers.values()]
+
+    def variant(self, challenger: str | None) -> Variant:
+        """The live one for None."""
+        if challenger is not None and challenger not in self.challengers:
+            raise NotFound(f"the model has no challenger named {challenger[:128]!r}")
+        return self.live if challenger is None else self.challengers[challenger]
+
+    def follow_specs(self) -> None:
+        """Must follow every change to the variants or their specs."""
+        # Operations take a model, so their module cannot be imported before this one.
+        from rillet.engine.schemas import Schemas
+
+        specs = [variant.spec for variant in self.variants()]
+        self.schemas = Schemas(*specs)
+        self.windows.keep(window for spec in specs for window in spec.timed_windows())
 
     def install(self, variant: Variant, challenger: str | None = None) -> None:
         """Makes a variant that has not followed the side state live, or a challenger."""
@@ -153,16 +177,23 @@ class Model(Stateful):
             self.live = variant
         else:
             self.challengers[challenger] = variant
+        self.follow_specs()
 
     def promote(self, challenger: str) -> None:
         self.side.hand_over(self, self.challengers[challenger].learner)
         self.live, self.challengers[challenger] = self.challengers[challenger], self.live
+        self.follow_specs()
 
     def is_slow(self, rows: int) -> bool:
         return any(variant.learner.is_slow(rows) for variant in self.variants())
 
     def cost(self, outline: Batch, values: int) -> Cost:
-        return Cost.total(variant.estimator.cost(outline, values) for variant in self.variants())
+        costs = [variant.estimator.cost(outline, values) for variant in self.variants()]
+        return Cost.total([*costs, self.windows_cost(outline)] if self.windows.all else costs)
+
+    def windows_cost(self, outline: Batch) -> Cost:
+        added = sum(one.added_bytes(Extent(outline, 0, 0)) for one in self.windows.all)
+        return Cost(WINDOW_S * outline.size * len(self.windows.all), added)
 
     def slices(self, batch: Batch, detail: bool = False) -> Iterator[tuple[slice, Batch]]:
         step = SLICE_ROWS
@@ -176,14 +207,25 @@ class Model(Stateful):
                 raise Interrupted
             yield slice(start, start + step), batch.slice(start, start + step)
 
-    def predict(self, batch: Batch, detail: bool = False) -> Predictions:
-        predictions: Predictions = []
+    def with_windows(self, batch: Batch) -> Batch:
+        """For a question. A row with no time is about now, which can be long after any entry."""
+        return self.windows.read(batch, max(self.clock, time.time())) if self.windows.all else batch
+
+    def predict(
+        self, batch: Batch, detail: bool = False, challenger: str | None = None
+    ) -> Predictions:
+        variant, predictions = self.variant(challenger), []
         for _, rows in self.slices(batch, detail):
-            predictions += self.render(rows, self.live.estimator.predict(rows, detail))
+            rows = self.with_windows(rows)
+            predictions += self.render(rows, variant.predict(rows, detail), variant, detail)
         return predictions
 
-    def render(self, batch: Batch, outputs: Outputs) -> Predictions:
-        answers = self.live.estimator.render(outputs)
+    def render(
+        self, batch: Batch, outputs: Outputs, variant: Variant, detail: bool = False
+    ) -> Predictions:
+        answers = variant.estimator.render(outputs)
+        if detail:
+            variant.selection.add_window_values(batch, answers)
         event_ids = batch.ids["event_id"]
         if len(event_ids.data):
             for answer, event_id in zip(answers, event_ids.strings(), strict=True):
@@ -191,26 +233,29 @@ class Model(Stateful):
                     answer["event_id"] = event_id
         return _encode_lines(answers).splitlines()
 
-    def learn(
-        self, batch: Batch, render: bool = False, served: Outputs | None = None
-    ) -> Predictions:
+    def learn(self, batch: Batch, render: bool = False) -> Predictions:
         """The live variant must have admitted the batch."""
         predictions: Predictions = []
-        for span, rows in self.slices(batch):
-            scored = served and {name: outputs[span] for name, outputs in served.items()}
-            outputs, losses = self.live.learn(rows, self.clock, scored)
-            for challenger in self.challengers.values():
-                # A challenger's caps must not turn away what the live model takes.
-                if challenger.admits(rows):
-                    _, its_losses = challenger.learn(rows, self.clock)
-                    challenger.comparison.update(losses, its_losses, self.live.squares_losses)
-            self.side.learned(self, rows, outputs)
+        for _, rows in self.slices(batch):
+            rows = self.windows.count(rows, self.clock)
+            outputs = self.teach(rows)
             if render:
-                predictions += self.render(rows, outputs)
+                predictions += self.render(rows, outputs, self.live)
         self.events += batch.size
         if len(times := batch.times()):
             self.counts_from_zero = bool(times[-1] < LAST_SPELLED_DATE)
         return predictions
+
+    def teach(self, rows: Batch, served: Outputs | None = None, is_scored: bool = True) -> Outputs:
+        """Has every variant learn one slice, which has its windows' values. It counts no event."""
+        outputs, losses = self.live.learn(rows, self.clock, served, is_scored)
+        for challenger in self.challengers.values():
+            # A challenger's caps must not turn away what the live model takes.
+            if challenger.admits(rows):
+                _, its_losses = challenger.learn(rows, self.clock)
+                challenger.comparison.update(losses, its_losses, self.live.squares_losses)
+        self.side.learned(self, rows, outputs)
+        return outputs
 
     def unseen(self, batch: Batch) -> Bools | None:
         """With `dedupe_s`, which rows are not repeats; their ids then count as seen."""

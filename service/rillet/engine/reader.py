@@ -20,13 +20,11 @@ from rillet.engine.request import (
     separate,
     take_group,
 )
-from rillet.engine.schemas import PREDICT, Schemas
+from rillet.engine.schemas import PREDICT
 from rillet.errors import Overloaded, RilletError, Unavailable
 from rillet.events.batch import Batch
 from rillet.events.slices import Slices
-
-EXPLAIN = "explain"
-"""The op of a prediction with its costly detail."""
+from rillet.store.log import Outdated
 
 
 @dataclass(slots=True, kw_only=True)
@@ -40,11 +38,12 @@ class ModelQuery(Request):
 class Reader:
     """Each read settles as its answer, and whether that may be stale."""
 
-    def __init__(self, context: Context, follower: Follower, schemas: Schemas) -> None:
-        self._context, self._follower, self._schemas = context, follower, schemas
+    def __init__(self, context: Context, follower: Follower) -> None:
+        self._context, self._follower = context, follower
         self._queue: deque[Request] = deque()
         self._reading = False
-        self._meters = {PREDICT: CostMeter(), EXPLAIN: CostMeter()}
+        self._meters = CostMeter(), CostMeter()
+        """Without and with detail."""
 
     def check_room(self) -> None:
         if len(self._queue) >= self._context.limits.max_queued_requests:
@@ -98,34 +97,46 @@ class Reader:
         waiting = deque(request for request in waiting if not request.is_command)
         while waiting:
             for group in decoding_groups(take_group(waiting)):
-                await self._predict(model, group, stale)
+                try:
+                    await self._predict(model, group, stale)
+                except (RilletError, Outdated) as refusal:
+                    for request in group:
+                        request.settle(refusal)
 
     async def _predict(self, model: Model, group: list[Request], stale: bool) -> None:
-        op, limits = group[0].op, self._context.limits
-        rows, group = decode_together(group, self._schemas.of(PREDICT), limits)
+        args, limits, schema = group[0].args, self._context.limits, model.schemas.of(PREDICT)
+        if group[0].schema not in (None, schema):
+            raise Outdated
+        detail, challenger = args.get("detail", False), args.get("challenger")
+        model.variant(challenger)
+        rows, group = decode_together(group, schema, limits)
         if group and (
             group[0].rows is not None
-            or not admission.has_short_answers(model, rows.outline, op == EXPLAIN, limits)
+            or not admission.has_short_answers(model, rows.outline, detail, limits)
             or admission.note_unknown_fields(model, rows, group)
         ):
             separate(group, rows)
             for request in group:
                 try:
-                    admission.check_question(model, request, op == EXPLAIN, limits)
+                    admission.check_question(model, request, detail, limits)
                     assert request.rows is not None
-                    request.settle((await self._predictions(model, request.rows, op), stale))
+                    request.settle(
+                        (await self._predictions(model, request.rows, detail, challenger), stale)
+                    )
                 except RilletError as refusal:
                     request.settle(refusal)
             return
-        predictions, start = await self._predictions(model, rows, op), 0
+        predictions, start = await self._predictions(model, rows, detail, challenger), 0
         for request in group:
             request.settle((predictions[start : start + request.size], stale))
             start += request.size
 
-    async def _predictions(self, model: Model, rows: Batch | Slices, op: str) -> Predictions:
+    async def _predictions(
+        self, model: Model, rows: Batch | Slices, detail: bool, challenger: str | None
+    ) -> Predictions:
         def job() -> Predictions:
             if isinstance(rows, Batch):
-                return model.predict(rows, op == EXPLAIN)
-            return [answer for batch in rows for answer in model.predict(batch, op == EXPLAIN)]
+                return model.predict(rows, detail, challenger)
+            return [answer for batch in rows for answer in model.predict(batch, detail, challenger)]
 
-        return await self._meters[op].run(job, workload(rows))
+        return await self._meters[detail].run(job, workload(rows))

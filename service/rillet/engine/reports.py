@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-from rillet.engine.commands import find_challenger
 from rillet.engine.model import Model
 from rillet.learners.base import Json
 
@@ -29,11 +28,14 @@ def metrics(model: Model) -> Json:
 
 
 def summary(model: Model) -> Json:
-    return {"events": model.events} | model.live.estimator.summary()
+    own = model.spec.timed_windows()
+    windows = [one.summary() for one in model.windows.all if (one.window, one.is_timed) in own]
+    about = {"events": model.events} | ({"windows": windows} if windows else {})
+    return about | model.live.estimator.summary()
 
 
 def challenger(model: Model, name: str) -> Json:
-    variant = find_challenger(model, name)
+    variant = model.variant(name)
     comparison = variant.comparison.report()
     return {
         "name": name,

@@ -57,6 +57,9 @@ class Request:
     rows: Batch | Slices | None = None
     packed: WireBatch | None = None
     """The batch as the log stores it, if it was decoded alone and is to be logged."""
+    schema: Schema | None = None
+    decoded_at: int = 0
+    """The position in the log at which `schema` was the model's."""
     size: int = 0
     is_single: bool = False
     """The body was one JSON object."""
@@ -170,10 +173,11 @@ def separate(requests: Sequence[Request], rows: Batch | Slices) -> None:
 
 
 def decoding_groups(requests: Sequence[Request]) -> list[list[Request]]:
-    """Small requests of one op go together, and each of the others by itself."""
+    """Small requests that are alike go together, and each of the others by itself."""
     groups: dict[object, list[Request]] = {}
     for request in requests:
-        groups.setdefault(request.op if request.body else id(request), []).append(request)
+        alike = (request.op, *request.args.items()) if request.body else id(request)
+        groups.setdefault(alike, []).append(request)
     return list(groups.values())
 
 

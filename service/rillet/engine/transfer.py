@@ -107,7 +107,7 @@ async def import_(engine: Engine, name: str, state: State, key: bytes | None) ->
         return await engine.insert(name, model, model.spec, manifest, Start(replaces=replaces))
 
     async def replace(handle: ModelHandle) -> None:
-        if not handle.schemas.suit(model.spec):
+        if not Schemas(handle.original_spec).suit(model.spec):
             raise Conflict(
                 f"model {name!r} has another kind, target or field settings than the file;"
                 " import under a new name"

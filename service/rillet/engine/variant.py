@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from rillet.engine.kind import kind_named
+from rillet.engine.selection import Selection
 from rillet.errors import Damaged, Invalid
 from rillet.events.batch import Batch
 from rillet.kernels import F64
@@ -35,6 +36,7 @@ class Variant(Stateful):
         self.scorecard = scorecard_for(spec)
         self.comparison = Comparison()
         """With the live model, while this is a challenger."""
+        self._selection = Selection(spec)
 
     @classmethod
     def open(cls, state: State) -> Self:
@@ -66,16 +68,33 @@ class Variant(Stateful):
             return False
         return True
 
+    @property
+    def selection(self) -> Selection:
+        if self._selection.spec is not self.spec:
+            self._selection = Selection(self.spec)
+        return self._selection
+
+    def predict(self, batch: Batch, detail: bool = False) -> Outputs:
+        return self.estimator.predict(self.selection.of(batch), detail)
+
     def learn(
-        self, batch: Batch, stamp: float, served: Outputs | None = None
+        self, batch: Batch, stamp: float, served: Outputs | None = None, is_scored: bool = True
     ) -> tuple[Outputs, F64]:
         """Returns the prediction and the loss for each row, from just before it was learned.
 
         Metrics score `served` instead, where the rows were predicted earlier.
         """
-        batch = self.estimator.fields.learn(batch)
+        batch = self.estimator.fields.learn(self.selection.of(batch))
         outputs = self.learner.learn(batch)
-        if served is None:
+        if is_scored and served is None:
             return outputs, self.scorecard.update(batch, outputs, stamp)
-        self.scorecard.update(batch, outputs | served, stamp)
+        if is_scored and served:
+            self.scorecard.update(batch, outputs | served, stamp)
         return outputs, self.scorecard.losses(batch, outputs)
+
+    def score(self, batch: Batch, served: Outputs, stamp: float) -> None:
+        """For rows that were learned before it was sure how they turned out."""
+        if len(self.learner.chain()) > 1:
+            served = self.predict(batch) | served
+        batch = self.estimator.fields.translate(self.selection.of(batch))
+        self.scorecard.update(batch, served, stamp)

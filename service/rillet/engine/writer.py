@@ -22,8 +22,9 @@ from rillet.engine.request import (
     separate,
     take_group,
 )
-from rillet.engine.schemas import Schemas
-from rillet.errors import Overloaded, Unavailable
+from rillet.errors import Invalid, Overloaded, Unavailable
+from rillet.events.batch import Batch
+from rillet.events.slices import Slices
 from rillet.store.connection import Unreachable
 from rillet.store.log import APPENDS_IN_FLIGHT, Claim, Receipt, Replaced, Ticket
 from rillet.store.registry import MARK_RELIED_ON_S
@@ -32,8 +33,8 @@ UNCERTAIN = "the request may have been taken; repeat it with the same Idempotenc
 
 
 class Writer:
-    def __init__(self, context: Context, follower: Follower, schemas: Schemas) -> None:
-        self._context, self._follower, self._schemas = context, follower, schemas
+    def __init__(self, context: Context, follower: Follower) -> None:
+        self._context, self._follower = context, follower
         self._queue: deque[Request] = deque()
         self._committing = False
         self._settling: deque[asyncio.Task[None]] = deque()
@@ -86,14 +87,25 @@ class Writer:
         for group in decoding_groups(requests):
             first, rows = group[0], None
             if not first.is_command:
-                schema = self._schemas.of(first.op)
-                rows, group = decode_together(group, schema, self._context.limits)
+                rows, group = self._decoded(group)
             if group:
                 keys, sizes = [r.key() for r in group], [r.size for r in group]
                 wanted = any(request.wants_predictions for request in group)
                 parts.append(Part(first.op, keys, sizes, rows, first.args, wanted, first.packed))
                 accepted += group
         return Entry(parts, self._context.key_ttl_s), accepted
+
+    def _decoded(self, group: list[Request]) -> tuple[Batch | Slices | None, list[Request]]:
+        seq = self._follower.position.seq
+        try:
+            schema = self._follower.model.schemas.of(group[0].op)
+        except Invalid as refusal:
+            _fail(group, refusal)
+            return None, []
+        for request in group:
+            if request.body:
+                request.schema, request.decoded_at = schema, seq
+        return decode_together(group, schema, self._context.limits)
 
     async def _commit(self, requests: list[Request]) -> None:
         follower, connection = self._follower, self._context.connection
@@ -104,10 +116,11 @@ class Writer:
         entry, requests = self._entry(requests)
         if not requests:
             return
-        first, frees_room = entry.parts[0], False
+        first, frees_room, widens = entry.parts[0], False, False
         if first.rows is None:
             command = commands.named(first.op)
             frees_room, is_heavy = command.frees_room, command.manifest is not None
+            widens = command.widens
         elif self._is_routine(entry, requests):
             is_heavy = False
         elif len(requests) > 1:
@@ -118,6 +131,7 @@ class Writer:
         payload = encode_entry(entry)
         is_heavy |= len(requests) == 1 and len(payload) > admission.HEAVY_PAYLOAD_BYTES
         claims = [Claim(index, *r.claim) for index, r in enumerate(requests) if r.claim]
+        decoded_at = None if first.rows is None else min(r.decoded_at for r in requests)
         await self._mark()
         ticket = self._ticket = Ticket(self._ticket.writer, self._ticket.counter + 1)
         follower.own[ticket.name] = OwnEntry(entry)
@@ -133,6 +147,8 @@ class Writer:
                     holder,
                     frees_room=frees_room,
                     is_provisional=is_heavy,
+                    decoded_at=decoded_at,
+                    widens=widens,
                 )
             )
         except BaseException as error:
@@ -150,8 +166,8 @@ class Writer:
             members = [*islice(waiting, len(part.keys))]
             if not admission.is_routine(model, part, self._context.limits):
                 return False
-            predicts = operation_named(model.kind, part.op).predicts
-            if predicts and admission.note_unknown_fields(model, part.rows, members):
+            checks_fields = operation_named(model.kind, part.op).checks_fields
+            if checks_fields and admission.note_unknown_fields(model, part.rows, members):
                 return False
         return True
 
@@ -168,7 +184,7 @@ class Writer:
         async with follower.lock:
             await self._context.connection.persistently(follower.catch_up)
             model, limits = follower.model, self._context.limits
-            if part.rows is not None and operation_named(model.kind, part.op).predicts:
+            if part.rows is not None and operation_named(model.kind, part.op).checks_fields:
                 admission.check_fields(model, part.rows, request)
             return admission.is_heavy(admission.check_write(model, part, request, limits))
 

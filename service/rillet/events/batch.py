@@ -1,17 +1,18 @@
 """Events in columns: the one form that learners read and the log stores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from rillet.events.schema import normal_text
-from rillet.events.texts import Texts, joined_starts, spans
-from rillet.kernels import F64, I32, I64, Array
+from rillet.events.texts import Texts, joined_starts, spans, starts_of
+from rillet.kernels import F64, I32, I64, Array, Bools
 
 Label = bool | int | str
+DROPPED = -1
 _NO_TIMES = np.zeros(0)
 
 
@@ -33,6 +34,14 @@ class Sparse(NamedTuple):
     def take(self, rows: Array) -> "Sparse":
         starts, positions = spans(self.starts[rows], self.starts[rows + 1] - self.starts[rows])
         return Sparse(starts, self.columns[positions], self.values[positions])
+
+    def moved(self, moves: I32, drops: bool) -> "Sparse":
+        """In other columns. Unless it `drops`, no move may be DROPPED."""
+        columns = moves.take(self.columns)
+        if not drops:
+            return Sparse(self.starts, columns, self.values)
+        kept = columns != DROPPED
+        return Sparse(starts_of(kept)[self.starts], columns[kept], self.values[kept])
 
     def slice(self, start: int, stop: int) -> "Sparse":
         starts = self.starts[start : stop + 1]
@@ -90,6 +99,12 @@ class Batch:
     def weights(self) -> F64:
         given = self.amounts.get("weight")
         return np.ones(self.size) if given is None else np.where(np.isnan(given), 1.0, given)
+
+    def only(self, kept: Bools) -> "Batch":
+        """With only these of its fields."""
+        moves = np.where(kept, np.cumsum(kept) - 1, DROPPED).astype(np.int32)
+        numbers, tokens = (table.moved(moves, True) for table in (self.numbers, self.tokens))
+        return replace(self, fields=[*compress(self.fields, kept)], numbers=numbers, tokens=tokens)
 
     def take(self, rows: Array) -> "Batch":
         return Batch(

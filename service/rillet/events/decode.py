@@ -210,7 +210,7 @@ def warm() -> None:
     roles = (
         Role("event_id", ("id",), "id"),
         Role("target", ("y",), "label"),
-        Role("weight", ("w",), "number"),
+        Role("weight", ("w",), "number", is_shared=True),
     )
     events = '[{"id": 1, "y": 1, "w": 1, "c": 1, "a": 1, "b": ["\u00e9"]}, {"a": 1, "A": 1}]'
     decode([Body(events.encode(), options=ReadOptions(skip_errors=True))], Schema(roles), Limits())

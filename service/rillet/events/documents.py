@@ -4,16 +4,17 @@ import codecs
 import functools
 import json
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from rillet.errors import Malformed
+from rillet.errors import Invalid, Malformed
 from rillet.events.bounds import too_deep
 from rillet.events.cells import Problem
 from rillet.events.scanning import MAX_INTEGER_BYTES
 from rillet.limits import Limits
 
+Parsed = TypeVar("Parsed")
 _parse = msgspec.json.Decoder().decode
 _pack = msgspec.msgpack.Encoder().encode
 _REFUSED = (msgspec.MsgspecError, ValueError, OverflowError, RecursionError)
@@ -130,3 +131,13 @@ def _cause(error: Exception, limits: Limits) -> str:
     if isinstance(error, UnicodeError):
         return "its text is not valid Unicode in UTF-8"
     return str(error)
+
+
+def read_as(kind: type[Parsed], data: bytes) -> Parsed:
+    """A JSON body that has a fixed outline."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"the body does not fit this route: {error!s:.300}") from None
+    except _REFUSED as error:
+        raise Malformed(f"the body is not valid JSON: {_cause(error, Limits())}") from None

@@ -223,6 +223,18 @@ def _read_cells(
     return int(at + token)
 
 
+@kernel
+def _pick_shared(cells: Cells, rules: Rules, values: Values, picked: I32) -> None:
+    for row in range(picked.shape[1]):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            column, text = cells.columns[cell], cells.texts[cell]
+            if rules.picks[column] == NO_PICK or rules.modes[column] == UNREAD:
+                continue
+            if np.isnan(cells.numbers[cell]) if text == NO_TEXT else values.kinds[text] == BLANK:
+                continue
+            picked[rules.picks[column], row] = cell
+
+
 def _room(rows: int, size: int, dtype: type) -> Sparse:
     return Sparse(np.zeros(rows + 1, np.int64), np.empty(size, np.int32), np.empty(size, dtype))
 
@@ -256,4 +268,6 @@ def read_features(
     count = _read_cells(cells, plan.rules, values, non_negative, entries, picked, faults)
     if count > limits.max_values:
         raise too_many_values(limits)
+    if plan.shares:
+        _pick_shared(cells, plan.rules, values, picked)
     return entries, picked

@@ -2,14 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from rillet.events.cells import MEMBERS
 from rillet.events.memo import memoized
-from rillet.events.schema import Schema, id_fields
+from rillet.events.schema import Schema, id_fields, is_ignored
 from rillet.kernels import I32, U8, Bools
 
 (
@@ -38,7 +37,6 @@ _IN_LIST = {AS_CATEGORY: AS_CATEGORY, AS_TEXT: AS_TEXT, AS_BARRED_SET: AS_SET_ME
 _IS_SPELLED = np.isin(range(LONG_NAME + 1), (AS_CATEGORY, AS_TEXT, AS_BARRED_SET, AS_SET_MEMBER))
 _REMEMBERED_SCHEMAS, _REMEMBERED_NAMES = 256, 32_768
 """Sparse events bring another set of names in each request, but mostly names seen before."""
-_STEP = re.compile(r"[.\[]")
 _POSITION = re.compile(r"\[\d+\]$")
 
 
@@ -64,10 +62,8 @@ class Plan(NamedTuple):
     """By column, whether numbers stand for times; None if nowhere."""
     duplicates: I32 | None
     """By column that is read, the first column of its name; None if all names differ."""
-
-
-def _ancestors(name: str) -> Iterator[str]:
-    return (name[: step.start()] for step in _STEP.finditer(name))
+    shares: bool
+    """Whether a column with a role is also a feature."""
 
 
 class _Reader:
@@ -76,7 +72,8 @@ class _Reader:
     def __init__(self, schema: Schema, max_name_bytes: int) -> None:
         self.schema, self.max_name_bytes = schema, max_name_bytes
         self.declared = {name: _DECLARED[kind] for name, kind in schema.declared}
-        self.with_role = {name for role in schema.roles for name in role.fields}
+        self.picked = {name for role in schema.roles for name in role.fields}
+        self.with_role = {name for r in schema.roles if not r.is_shared for name in r.fields}
         self.ids = id_fields(schema)
 
 
@@ -94,9 +91,9 @@ def _treat(reader: _Reader, name: str) -> tuple[str, int]:
         return name, UNREAD
     if whole in reader.with_role:
         return whole, UNWANTED_LIST
-    if not (schema.features and field) or whole in schema.unread or field in schema.ignore:
+    if not (schema.features and field) or whole in schema.unread:
         return field, UNREAD
-    if schema.ignore and not schema.ignore.isdisjoint(_ancestors(field)):
+    if is_ignored(field, schema.ignore):
         return field, UNREAD
     if len(field.encode()) > reader.max_name_bytes:
         return field, LONG_NAME
@@ -124,7 +121,7 @@ def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> P
     reader = _reader(schema, max_name_bytes)
     treated = [_treat(reader, name) for name in names]
     modes = [mode for _, mode in treated]
-    picks = {name: index for index, name in enumerate(reader.with_role.intersection(names))}
+    picks = {name: index for index, name in enumerate(reader.picked.intersection(names))}
     rules = Rules(
         np.array(modes, np.uint8),
         np.array([picks.get(name, NO_PICK) for name in names], np.int32),
@@ -140,6 +137,7 @@ def _make_plan(names: tuple[str, ...], schema: Schema, max_name_bytes: int) -> P
         AS_BARRED_SET in modes or any(name.endswith(("]", MEMBERS)) for name in names),
         rules.modes == AS_TIME if AS_TIME in modes else None,
         _duplicates(names, modes, picks),
+        bool(np.any((rules.picks != NO_PICK) & (rules.modes != UNREAD))),
     )
 
 

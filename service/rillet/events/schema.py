@@ -1,5 +1,6 @@
 """What a model asks of the decoder."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 FeatureType = Literal["number", "category", "text", "time"]
 AS_SENT = "as_sent"
 
+_STEP = re.compile(r"[.\[]")
 _SPACES = *range(0x2000, 0x200B), 0xA0, 0x202F, 0x205F, 0x3000
 _LIGATURES, _OTHER_WIDTHS = range(0xFB00, 0xFB07), range(0xFF01, 0xFFEF)
 _INVISIBLE = 0xAD, 0x200B, 0x2060, 0xFEFF
@@ -32,6 +34,16 @@ def derived_field(name: str, part: str) -> str:
     return f"{name}:{part.upper()}"
 
 
+def is_computed(name: str) -> bool:
+    """Whether the model made this feature from earlier events. Only those start in upper case."""
+    return "A" <= name[:1] <= "Z"
+
+
+def is_ignored(field: str, ignore: frozenset[str]) -> bool:
+    ancestors = (field[: step.start()] for step in _STEP.finditer(field))
+    return bool(ignore) and (field in ignore or not ignore.isdisjoint(ancestors))
+
+
 def is_wave(name: str) -> bool:
     """Whether a feature is the sine or cosine of a time's place in the day, week or year."""
     return name.endswith(("_COS", "_SIN")) and source_field(name) != name
@@ -45,7 +57,7 @@ def source_field(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Role:
-    """A field with a job of its own, such as the target or the user. It is never a feature."""
+    """A field with a job of its own, such as the target or the user."""
 
     name: str
     fields: tuple[str, ...]
@@ -53,6 +65,8 @@ class Role:
     type: Literal["id", "label", "number", "time"]
     required: bool = False
     minimum: float | None = None
+    is_shared: bool = False
+    """The field is read as a feature too, and variants of one model can differ in such roles."""
 
 
 @dataclass(frozen=True, slots=True)

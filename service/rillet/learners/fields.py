@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rillet.events.batch import Batch, Sparse
-from rillet.events.schema import derived_field, plain_forms, source_field
-from rillet.events.texts import hash_text, mix, starts_of
+from rillet.events.batch import DROPPED, Batch
+from rillet.events.schema import derived_field, is_computed, plain_forms, source_field
+from rillet.events.texts import hash_text, mix
 from rillet.kernels import I32, I64, U64, kernel
 from rillet.state.arrays import grown, roomy
 from rillet.state.stateful import Count, Stateful, Stored, require
@@ -26,7 +26,7 @@ STEADY_ROWS = 20
 SPARSE_DENSITY = 0.25
 """Events that hold under this share of the fields are sparse: an absent number is 0 in them."""
 _NO_HASH = np.iinfo(np.uint64).max
-_UNKNOWN = -1
+_UNKNOWN = DROPPED
 
 
 @kernel
@@ -59,14 +59,6 @@ def _count(starts: I64, columns: I32, bits: U64, rows: I64, ceilings: U64, sketc
                     sketch[later] = sketch[later - 1]
                 sketch[place] = hashed
                 ceilings[column] = sketch[SKETCH_SIZE - 1]
-
-
-def _moved(table: Sparse, moves: I32, drop_unknown: bool) -> Sparse:
-    columns = moves.take(table.columns)
-    if not drop_unknown:
-        return Sparse(table.starts, columns, table.values)
-    known = columns != _UNKNOWN
-    return Sparse(starts_of(known)[table.starts], columns[known], table.values[known])
 
 
 class Columns(Stateful):
@@ -130,8 +122,8 @@ class Columns(Stateful):
         own = self._numbers
         columns = [own[name] if name in own else self._column(name) for name in batch.fields]
         moves, drop_unknown = np.array(columns, np.int32), _UNKNOWN in columns
-        numbers = _moved(batch.numbers, moves, drop_unknown)
-        tokens = _moved(batch.tokens, moves, drop_unknown)
+        numbers = batch.numbers.moved(moves, drop_unknown)
+        tokens = batch.tokens.moved(moves, drop_unknown)
         return replace(batch, fields=self.names, numbers=numbers, tokens=tokens)
 
     def learn(self, batch: Batch) -> Batch:
@@ -185,7 +177,15 @@ class Fields(Columns):
         if self.rows < STEADY_ROWS or held.sum() < SPARSE_DENSITY * self.rows * len(held):
             return []
         order = np.argsort(-held, kind="stable").tolist()
-        return [*dict.fromkeys(source_field(self.names[column]) for column in order)]
+        names = dict.fromkeys(source_field(self.names[column]) for column in order)
+        return [name for name in names if not is_computed(name)]
+
+    def forget(self, column: int, token: int) -> None:
+        """The value goes on counting as a distinct one, under another hash."""
+        sketch = self.sketches[column]
+        for place in np.flatnonzero(sketch == np.uint64(mix(np.uint64(token)))):
+            sketch[place] = sketch[place - 1] + np.uint64(1) if place else 0
+            self.ceilings[column] = sketch[-1]
 
     def merge(self, base: "Fields", tip: "Fields") -> I64:
         """Adds what `tip` has counted since it was `base`. Returns where its columns are here."""
@@ -211,7 +211,8 @@ class Fields(Columns):
         """For each of the user's fields: its type, and its missing and distinct counts."""
         sources: dict[str, list[int]] = {}
         for column, name in enumerate(self.names):
-            sources.setdefault(source_field(name), []).append(column)
+            if not is_computed(name):
+                sources.setdefault(source_field(name), []).append(column)
         return [self._describe(name, columns) for name, columns in sources.items()]
 
     def _describe(self, name: str, columns: list[int]) -> dict[str, Any]:

@@ -76,6 +76,8 @@ class PipelineSpec(Spec):
         for index, step in enumerate(self.steps):
             if not step.event_schema("learn").features or step.kind == "recommender":
                 raise _refuse(index, f"this {step.kind} model does not learn from features")
+            if step.timed_windows():
+                raise _refuse(index, "a pipeline's steps cannot have windows")
         for index, (step, following) in enumerate(pairwise(self.steps)):
             if step.kind not in FEEDING_KINDS:
                 raise _refuse(index, f"only pca and nmf can feed another step, not {step.kind}")

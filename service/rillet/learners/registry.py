@@ -91,9 +91,15 @@ def parse_spec(given: object) -> Spec:
 
 def _check_roles(spec: Spec) -> None:
     jobs = dict.fromkeys(spec.ignore, "ignored")
-    for role in spec.roles("learn"):
-        for name in role.fields:
+    roles = spec.roles("learn")
+    for role in roles:
+        for name in () if role.is_shared else role.fields:
             if name in jobs:
                 detail = f"field {name!r} cannot be both {jobs[name]} and the {role.name}"
                 raise Invalid(detail, field=name)
             jobs[name] = f"the {role.name}"
+    when_predicting = {name for r in spec.roles("predict") if not r.is_shared for name in r.fields}
+    for name in (name for role in roles if role.is_shared for name in role.fields):
+        if jobs.get(name, "ignored") != "ignored" and name not in when_predicting:
+            detail = f"field {name!r} is {jobs[name]}, which a prediction lacks, so no window can"
+            raise Invalid(f"{detail} use it", field=name)

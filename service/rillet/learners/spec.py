@@ -5,22 +5,48 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from rillet.events.schema import FeatureType, Role, Schema, normal_text
+from rillet.events.schema import FeatureType, Role, Schema, derived_field, normal_text
 
 FieldName = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=512),
     AfterValidator(normal_text),
 ]
+MAX_WINDOWS = 16
 Purpose = Literal["learn", "predict"]
+
+
+class Window(BaseModel):
+    """Aggregates of each key's earlier events."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    by: FieldName = Field(description="Holds the key, such as a card.")
+    seconds: float = Field(ge=0.001, le=1e9, description="How far back it reaches.")
+    of: FieldName | None = Field(None, description="Holds a number to sum and average.")
+    max_keys: int = Field(
+        1_000_000, ge=1, le=50_000_000, description="Keys kept; the longest idle go first."
+    )
+
+    def roles(self) -> list[Role]:
+        roles = [Role(f"by:{self.by}", (self.by,), "id", is_shared=True)]
+        if self.of:
+            roles.append(Role(f"of:{self.of}", (self.of,), "number", is_shared=True))
+        return roles
+
+    def features(self) -> list[str]:
+        span = f"{self.by}, {self.seconds:.10g}s"
+        parts = ("SUM", "MEAN", "RATIO") if self.of else ()
+        amounts = (f"{part}({self.of} by {span})" for part in parts)
+        return [f"COUNT({span})", f"SINCE_LAST({self.by})", *amounts]
 
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
-    operating: ClassVar[frozenset[str]] = frozenset({"dedupe_s", "max_dedupe_ids"})
+    operating: ClassVar[frozenset[str]] = frozenset({"dedupe_s", "max_dedupe_ids", "ignore"})
     """The keys that can change while the model keeps what it has learned."""
-    inherited: ClassVar[frozenset[str]] = frozenset({"kind", "target", "ignore", "features"})
+    inherited: ClassVar[frozenset[str]] = frozenset({"kind", "target", "features", "windows"})
     """The keys that a challenger starts with, besides those and the ones that name a field."""
 
     kind: str
@@ -54,13 +80,21 @@ class Spec(BaseModel):
     def event_schema(self, purpose: Purpose) -> Schema:
         roles = self.roles(purpose)
         unread = {f for role in self.roles("learn") if role not in roles for f in role.fields}
-        unread -= {name for role in roles for name in role.fields}
+        unread -= {name for role in roles if not role.is_shared for name in role.fields}
         return Schema(
             tuple(roles),
             ignore=frozenset(self.ignore),
             unread=frozenset(unread),
             declared=tuple(sorted(self.features.items())),
         )
+
+    def timed_windows(self) -> list[tuple[Window, bool]]:
+        """Each with whether events bring its time."""
+        return []
+
+    def unlearned(self) -> frozenset[str]:
+        """Features that are decoded for a role's sake, and that the learner is not given."""
+        return frozenset()
 
     def chain(self) -> Sequence["Spec"]:
         """A pipeline's steps, or else this alone."""
@@ -76,3 +110,29 @@ class Spec(BaseModel):
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
+
+
+class WindowedSpec(Spec):
+    windows: list[Window] = Field(
+        [], max_length=MAX_WINDOWS, description="Counts, sums and means of a key's earlier events."
+    )
+    time_field: FieldName | None = Field(
+        None, description="Holds the time of each event; without one, windows go by arrival."
+    )
+
+    def roles(self, purpose: Purpose) -> list[Role]:
+        wanted = dict.fromkeys(role for window in self.windows for role in window.roles())
+        return [*super().roles(purpose), *wanted, *self.time_roles()]
+
+    def time_roles(self) -> list[Role]:
+        return [Role("time", (self.time_field,), "time", is_shared=True)] if self.time_field else []
+
+    def timed_windows(self) -> list[tuple[Window, bool]]:
+        return [(window, self.time_field is not None) for window in self.windows]
+
+    def unlearned(self) -> frozenset[str]:
+        """Of the time only the hour and the weekday, which come round again within a stream."""
+        if not self.time_field:
+            return frozenset()
+        of_year = (derived_field(self.time_field, part) for part in ("year_cos", "year_sin"))
+        return frozenset({self.time_field, *of_year})

@@ -23,6 +23,10 @@ class Replaced(Exception):
     """The model was deleted, and perhaps created anew."""
 
 
+class Outdated(Exception):
+    """The request was decoded for specs that have since changed. Nothing was logged."""
+
+
 class Exclusion(StrEnum):
     """Why one request of an entry is not applied."""
 
@@ -122,10 +126,13 @@ class Log:
         *,
         frees_room: bool = False,
         is_provisional: bool = False,
+        decoded_at: int | None = None,
+        widens: bool = False,
     ) -> Receipt:
         """Appends once however often it is called. `holder`, if given, must hold the lease.
 
-        An entry that `frees_room` is taken even when Redis's memory or disk is full.
+        An entry that `frees_room` is taken even when Redis's memory or disk is full. After
+        one that `widens`, events that were `decoded_at` an earlier position are refused.
         """
         if not frees_room:
             await self._connection.require_room(len(payload))
@@ -141,12 +148,15 @@ class Log:
             self._keys,
             *(incarnation, ticket.name, ticket.receipt_field, ticket.counter),
             *(token, b"" if first else bytes(payload), holder, round(key_ttl_s * 1000)),
+            *("" if decoded_at is None else decoded_at, int(widens)),
             *(part for claim in claims for part in claim),
             first=first,
             size=len(payload),
         )
         if reply == b"replaced":
             raise Replaced
+        if reply == b"outdated":
+            raise Outdated
         if reply == b"unleased":
             raise Unavailable("another worker took over the saving of this model")
         return parse_receipt(reply)

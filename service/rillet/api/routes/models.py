@@ -9,7 +9,6 @@ from rillet.api.replies import json_reply
 from rillet.api.routes.common import MODEL, Admin, Reader, answer, json_body, run
 from rillet.engine import commands, reports, uploads
 from rillet.engine.listing import describe_all
-from rillet.engine.schemas import Schemas
 
 router = APIRouter(tags=["models"])
 SPEC = {"$ref": "#/components/schemas/Spec"}
@@ -64,7 +63,7 @@ async def show_metrics(name: str, call: Reader) -> Response:
 @router.delete(f"{MODEL}/metrics", status_code=204)
 async def reset_metrics(name: str, call: Admin) -> None:
     """Start the scores, the curve and the drifts again, keeping what has been learned."""
-    await run(call, name, commands.named("reset_metrics"))
+    await run(call, name, commands.reset_metrics)
 
 
 @router.get(f"{MODEL}/summary")
@@ -79,7 +78,7 @@ async def show_schema(
 ) -> Response:
     """Which fields a route gives a role, a type or no heed, for a program that reads files."""
     op = {"events": "learn", "labels": "label"}.get(route, route)
-    return await answer(call, name, lambda model: asdict(Schemas(model.spec).of(op)))
+    return await answer(call, name, lambda model: asdict(model.schemas.of(op)))
 
 
 @router.get(f"{MODEL}/uploads/{{upload:id}}")

@@ -4,7 +4,6 @@ from rillet.engine.kind import Kind
 from rillet.kinds.anomaly.feed import Feed
 from rillet.kinds.anomaly.scores import AlertScorer
 from rillet.kinds.anomaly.verdicts import Judge
-from rillet.learners.anomaly.base import Detector
 
 ANOMALY = Kind(
     {
@@ -17,6 +16,6 @@ ANOMALY = Kind(
     AlertScorer,
     Feed,
     operations=(Judge(),),
-    erasures={"forget_key": Detector.forget_key},
+    erasures={"forget_key": lambda of, key: of.learner.last_step().forget_key(key)},
     routes="rillet.kinds.anomaly.routes",
 )

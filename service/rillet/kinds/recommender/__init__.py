@@ -13,9 +13,9 @@ RECOMMENDER = Kind(
     SharedCatalogue,
     operations=(UpsertItems(),),
     erasures={
-        "forget_user": lambda learner, user: learner.forget_user(user),
-        FORGET_ITEM: lambda learner, item: learner.forget_item(item),
-        "merge_users": lambda learner, into, source: learner.merge_users(into, source),
+        "forget_user": lambda of, user: of.learner.forget_user(user),
+        FORGET_ITEM: lambda of, item: of.learner.forget_item(item),
+        "merge_users": lambda of, into, source: of.learner.merge_users(into, source),
     },
     routes="rillet.kinds.recommender.routes",
 )

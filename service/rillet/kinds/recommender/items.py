@@ -22,10 +22,11 @@ LISTING_BYTES = 600
 FORGET_ITEM = "forget_item"
 
 
-def recommender_of(model: Model) -> Recommender:
-    if not isinstance(model.live.learner, Recommender):
+def recommender_of(model: Model, challenger: str | None = None) -> Recommender:
+    learner = model.variant(challenger).learner
+    if not isinstance(learner, Recommender):
         raise Invalid(only_for(lambda kind: kind.side_state is SharedCatalogue, model.spec))
-    return model.live.learner
+    return learner
 
 
 class SharedCatalogue(Catalogue, SideState):

@@ -5,7 +5,7 @@ from functools import partial
 from rillet.api.call import Call
 from rillet.api.guard import Role
 from rillet.api.hot import HotRoute, HotRoutes
-from rillet.api.params import from_query, validated
+from rillet.api.params import ChallengerParams, cached_params, from_query, validated
 from rillet.api.replies import Reply, encode, json_reply, listing_reply
 from rillet.engine.model import Model
 from rillet.kinds.recommender.items import catalogue_of, recommender_of
@@ -27,7 +27,7 @@ def _depth(query: Query | SimilarQuery) -> int:
 
 def _one_list(query: Query | SimilarQuery, in_thread: bool, model: Model) -> Json | None:
     """None if it must be made in a thread after all."""
-    recommender = recommender_of(model)
+    recommender = recommender_of(model, query.challenger)
     if not in_thread and recommender.is_slow_to_filter(query):
         return None
     time = catalogue_of(model).time_of_list(recommender, query.timestamp)
@@ -37,7 +37,7 @@ def _one_list(query: Query | SimilarQuery, in_thread: bool, model: Model) -> Jso
 
 
 def _some_lists(query: Query, users: tuple[str, ...], model: Model) -> tuple[list[bytes], Json]:
-    recommender = recommender_of(model)
+    recommender = recommender_of(model, query.challenger)
     time = catalogue_of(model).time_of_list(recommender, query.timestamp)
     notes = recommender.recommend_to(users, query, time)
     return [*map(encode, notes.pop("lists"))], notes
@@ -58,7 +58,11 @@ async def _many_lists(call: Call, name: str, query: Query, users: tuple[str, ...
 
 def _route(name: str, summary: str, kind: type[Query | SimilarQuery], example: Json) -> HotRoute:
     async def list_items(call: Call, model: str) -> Reply:
-        query = validated(kind, await call.body.json()) if is_post else from_query(kind, call.query)
+        if is_post:
+            asked = cached_params(ChallengerParams, call.query).model_dump(exclude_none=True)
+            query = validated(kind, await call.body.json() | asked)
+        else:
+            query = from_query(kind, call.query)
         if isinstance(query, BulkQuery) and query.users is not None:
             return await _many_lists(call, model, query, query.users)
         for in_thread in _depth(query) > LONG_LIST, True:

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from rillet.engine.commands import FORGET_VALUE
 from rillet.engine.kind import Kind
 from rillet.kinds.supervised.class_scores import ClassScorer
-from rillet.kinds.supervised.feedback import JoinLabels, LateLabels, Remember
+from rillet.kinds.supervised.feedback import JoinLabels, Remember
 from rillet.kinds.supervised.value_scores import ValueScorer
+from rillet.kinds.supervised.waiting import Waiting
+from rillet.learners.supervised.forgetting import forget_value
 
 CLASSIFIER = Kind(
     {
@@ -14,8 +17,9 @@ CLASSIFIER = Kind(
         "river": "rillet.learners.river.supervised:RiverClassifier",
     },
     ClassScorer,
-    LateLabels,
+    Waiting,
     operations=(Remember(), JoinLabels()),
+    erasures={FORGET_VALUE: forget_value},
     routes="rillet.kinds.supervised.routes",
 )
 REGRESSOR = replace(

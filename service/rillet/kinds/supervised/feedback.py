@@ -1,48 +1,26 @@
-"""Late labels: remembering predictions, joining labels to them, and the end of the wait."""
+"""The operations for late labels: remembering predictions, and joining labels to them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from rillet.engine.commands import command
 from rillet.engine.entry import Part
-from rillet.engine.expiring import first_occurrences
-from rillet.engine.kind import Applied, Operation, Predictions, SideState
+from rillet.engine.kind import Applied, Operation, Predictions
 from rillet.engine.model import Model
-from rillet.engine.variant import scorecard_for
 from rillet.errors import NotFound
-from rillet.events.batch import Batch, Label, Labels
+from rillet.events.batch import Batch
 from rillet.events.schema import Role, Schema
 from rillet.events.texts import Texts
-from rillet.kernels import F64, I64, Bools
+from rillet.kernels import U64, Bools
 from rillet.kinds.labels import Labelling
-from rillet.kinds.supervised.pending import Pending
-from rillet.learners.base import Cost, Json
+from rillet.kinds.supervised.pending import EVENT_BYTES, VALUE_BYTES, Pending
+from rillet.kinds.supervised.waiting import classes_of, waiting_of, waiting_spec
+from rillet.learners.base import Cost
 from rillet.learners.common.ids import NONE
 from rillet.learners.spec import Spec
-from rillet.learners.supervised.base import Classifier
-from rillet.learners.supervised.spec import SupervisedSpec
 
-EXPIRED_PER_ENTRY = 20_000
-EVENT_BYTES, VALUE_BYTES = 150, 18
-"""Of a remembered event."""
-
-
-def _spec(model: Model) -> SupervisedSpec:
-    spec = model.spec.last_step()
-    assert isinstance(spec, SupervisedSpec)
-    return spec
-
-
-def _pending(model: Model) -> "LateLabels":
-    assert isinstance(model.side, LateLabels)
-    return model.side
-
-
-def _classes(model: Model) -> list[Label] | None:
-    learner = model.live.learner.last_step()
-    return learner.classes.labels if isinstance(learner, Classifier) else None
+_ENDINGS = b',"remembered":false}', b',"remembered":true}'
 
 
 def _target(spec: Spec) -> Role:
@@ -50,43 +28,9 @@ def _target(spec: Spec) -> Role:
     return target
 
 
-def _learn(model: Model, rows: I64, targets: Labels | F64) -> None:
-    """Labels were admitted when they came, so a cap that has been lowered since drops none."""
-    pending = _pending(model)
-    served = pending.served.get(rows, _classes(model))
-    model.learn(pending.events(rows, targets), served=served)
-
-
-class LateLabels(Pending, SideState):
-    key = "pending"
-
-    def admit(self, model: Model, outline: Batch) -> None:
-        """The classes that waiting events are going to add count toward the cap."""
-        learner, default = model.live.learner.last_step(), _spec(model).default_label
-        if self.ids.table.size and isinstance(learner, Classifier):
-            coming: list[Any] = [*self.held_classes, *([] if default is None else [default])]
-            learner.admit(outline, coming)
-
-    def due(self, model: Model) -> float | None:
-        earliest = self.ids.earliest()
-        return earliest and earliest + _spec(model).label_wait_s
-
-    def expire(self, model: Model) -> None:
-        spec = _spec(model)
-        rows = self.ids.older_than(model.clock - spec.label_wait_s, EXPIRED_PER_ENTRY)
-        held = self.is_held(rows)
-        unlabelled = len(rows) - int(np.count_nonzero(held))
-        self.counts["expired"] += unlabelled
-        if spec.default_label is not None:
-            self.counts["defaulted"] += unlabelled
-        taught = rows[held] if spec.default_label is None else rows
-        if len(taught):
-            as_labels = _classes(model) is not None
-            _learn(model, taught, self.held_targets(taught, spec.default_label, as_labels))
-        self.drop(rows)
-
-    def counters(self, model: Model) -> Json:
-        return {"labels": {"pending": self.ids.table.size} | self.counts}
+def _flagged(predictions: Predictions, pending: Pending, keys: U64) -> Predictions:
+    flags = (pending.find(keys) != NONE).tolist()
+    return [one[:-1] + _ENDINGS[flag] for one, flag in zip(predictions, flags, strict=True)]
 
 
 def _with_ids(part: Part, batch: Batch) -> Batch:
@@ -103,7 +47,7 @@ def _with_ids(part: Part, batch: Batch) -> Batch:
 
 class Remember(Operation):
     name = "remember"
-    predicts = True
+    predicts = checks_fields = True
 
     def schema(self, spec: Spec) -> Schema:
         learn, target = spec.event_schema("learn"), _target(spec)
@@ -111,25 +55,48 @@ class Remember(Operation):
         return replace(learn, roles=others, unread=frozenset(target.fields))
 
     def cost(self, model: Model, outline: Batch, values: int) -> Cost:
-        row_bytes = EVENT_BYTES + np.dtype(float).itemsize * len(_classes(model) or ())
-        kept = min(_spec(model).max_pending / max(outline.size, 1), 1)
+        row_bytes = EVENT_BYTES + np.dtype(float).itemsize * len(classes_of(model) or ())
+        kept = min(waiting_spec(model).max_pending / max(outline.size, 1), 1)
         added = kept * (outline.size * row_bytes + values * VALUE_BYTES)
-        return Cost(model.live.estimator.cost(outline, values).seconds, added)
+        own = Cost(model.live.estimator.cost(outline, values).seconds, added)
+        return Cost.total([own, model.windows_cost(outline)])
+
+    def admit(self, model: Model, part: Part) -> None:
+        model.variant(part.args.get("challenger"))
 
     def apply(self, model: Model, part: Part, batch: Batch) -> Applied:
-        pending, spec, classes = _pending(model), _spec(model), _classes(model)
-        # With a default label only a finished wait teaches anything, so the oldest must stay.
-        evict_oldest = spec.default_label is None
-        predictions: Predictions = []
-        for _, rows in model.slices(_with_ids(part, batch)):
-            outputs = model.live.estimator.predict(rows)
-            pending.keep(rows, outputs, classes, model.clock, spec.max_pending, evict_oldest)
+        """The live model's answer is kept for its metrics, whichever answer is given."""
+        waiting, batch = waiting_of(model), _with_ids(part, batch)
+        detail, variant = part.args.get("detail", False), model.variant(part.args.get("challenger"))
+        keys, predictions = batch.ids["event_id"].hashes(), []
+        for span, rows in model.slices(batch, detail):
+            new = waiting.ids.unseen(keys[span])
+            rows = model.windows.count(rows, model.clock, new)
+            outputs = model.live.predict(rows, detail and variant is model.live)
+            answers = waiting.served.encoded(outputs, classes_of(model))
+            waiting.remember(model, keys[span], new, rows, answers)
             if part.wants_predictions:
-                predictions += model.render(rows, outputs)
-        return Applied([None] * len(part.keys), predictions)
+                outputs = outputs if variant is model.live else variant.predict(rows, detail)
+                predictions += model.render(rows, outputs, variant, detail)
+        flagged = _flagged(predictions, waiting, keys) if part.wants_predictions else []
+        return Applied([None] * len(part.keys), flagged)
 
     def answer_again(self, model: Model, part: Part, batch: Batch) -> Predictions:
-        return model.predict(_with_ids(part, batch))
+        """From the features that were kept, since a window now counts the event itself."""
+        waiting, batch = waiting_of(model), _with_ids(part, batch)
+        detail, name = part.args.get("detail", False), part.args.get("challenger")
+        name = name if name in model.challengers else None
+        keys = batch.ids["event_id"].hashes()
+        predictions, rows = model.predict(batch, detail, name), waiting.find(keys)
+        if model.windows.all and len(found := np.flatnonzero(rows != NONE)):
+            kept = replace(
+                waiting.batch(rows[found], 0, False), ids=batch.take(found).ids, late=False
+            )
+            variant = model.variant(name)
+            answers = model.render(kept, variant.predict(kept, detail), variant, detail)
+            for row, answer in zip(found.tolist(), answers, strict=True):
+                predictions[row] = answer
+        return _flagged(predictions, waiting, keys)
 
 
 class JoinLabels(Labelling):
@@ -141,26 +108,7 @@ class JoinLabels(Labelling):
         model.side.admit(model, part.outline())
 
     def join(self, model: Model, batch: Batch) -> Bools:
-        pending, keys = _pending(model), batch.ids["event_id"].hashes()
-        rows = pending.find(keys)
-        joined: Bools = (rows != NONE) & first_occurrences(keys)
-        joined[joined] = ~pending.is_held(rows[joined])
-        found = np.flatnonzero(joined)
-        unseen = model.unseen(batch.take(found))
-        if unseen is not None:
-            pending.drop(rows[found[~unseen]])
-            joined[found[~unseen]] = False
-            found = found[unseen]
-        labelled, rows = batch.take(found), rows[found]
-        pending.counts["labelled"] += len(rows)
-        pending.counts["unknown"] += batch.size - len(rows)
-        # Learning early labels before the defaults of the same period would skew the model.
-        if _spec(model).default_label is not None:
-            pending.hold(rows, labelled)
-        elif len(rows):
-            _learn(model, rows, labelled.labels or labelled.amounts["target"])
-            pending.drop(rows)
-        return joined
+        return waiting_of(model).join(model, batch.ids["event_id"].hashes(), batch)
 
 
 @command("drop_pending", frees_room=True)
@@ -169,8 +117,3 @@ def drop_pending(model: Model, event: int) -> None:
     if not isinstance(pending, Pending) or pending.find(key)[0] == NONE:
         raise NotFound("no remembered event has this id")
     pending.drop(pending.find(key))
-
-
-@command("reset_metrics")
-def reset_metrics(model: Model) -> None:
-    model.live.scorecard = scorecard_for(model.spec)

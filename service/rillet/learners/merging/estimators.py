@@ -13,6 +13,8 @@ def check_mergeable(spec: Spec) -> None:
     learner = learner_type(spec.kind, spec.algorithm)
     if not learner.merge:
         raise Unmergeable(f"the {spec.kind} algorithm {spec.algorithm} has no merge")
+    if spec.timed_windows():
+        raise Unmergeable("with windows the order of events matters")
     for key in learner.ordered_keys:
         if getattr(spec, key):
             raise Unmergeable(f"with {key} the order of events matters")

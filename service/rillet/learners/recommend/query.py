@@ -114,6 +114,9 @@ class Page(BaseModel):
     user: Id | None = Field(
         default=None, description="Whose list it is; their seen items are left out."
     )
+    challenger: str | None = Field(
+        default=None, max_length=128, description="Names the challenger that is to answer."
+    )
     include_seen: bool = Field(
         default=False, description="Keeps seen and recent items in the list."
     )

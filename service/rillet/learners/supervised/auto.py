@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rillet.kernels import F64
+from rillet.kernels import F64, I64
+from rillet.learners.common.ids import NONE
 from rillet.learners.common.scaling import ratio
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
@@ -146,6 +147,13 @@ class Ensemble(SgdModel):
 
     def is_slow(self, rows: int) -> bool:
         return self.events + rows >= START_AGE and self.steady.is_due(rows)
+
+    def clear_categories(self, rows: I64) -> None:
+        super().clear_categories(rows)
+        self.steady.terms.clear(NONE - rows)
+        self.trail.keys[rows] = np.nan
+        for network in self.network, self.follower:
+            network.first.clear(NONE - rows[rows < EMBEDDINGS])
 
     def add_class(self) -> None:
         super().add_class()

@@ -16,7 +16,7 @@ from rillet.learners.supervised.classes import UNKNOWN, Classes
 from rillet.learners.supervised.decision import Decision, Rule
 from rillet.learners.supervised.explain import explanation_bytes, with_explanations
 from rillet.learners.supervised.interval import Interval
-from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec
+from rillet.learners.supervised.spec import ClassifierSpec, RegressorSpec, as_in_events
 from rillet.state.stateful import FRESH, PART, State, Stored
 
 ClassifierSpecType = TypeVar("ClassifierSpecType", bound=ClassifierSpec)
@@ -105,6 +105,9 @@ class Classifier(Learner[ClassifierSpecType]):
         """The index of the positive one of exactly two classes, else -1."""
         rule = self.rule()
         return self.decision.positive(rule) if rule else UNKNOWN
+
+    def class_named(self, label: Label) -> int:
+        return self.classes.index(as_in_events(label) if isinstance(label, str) else label)
 
     def threshold(self) -> float | None:
         rule = self.rule()

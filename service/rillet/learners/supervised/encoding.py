@@ -1,6 +1,7 @@
 """Turns a row's numbers and categories into the inputs of a layer."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +24,15 @@ from rillet.learners.common.ids import (
 )
 from rillet.learners.common.prefetch import prefetch
 from rillet.learners.common.running import KNOWN_SCALE, SCALE, SCALE_FIELDS, is_due, observe
+from rillet.learners.supervised.forgetting import Value
 from rillet.learners.supervised.layer import Inputs, Table
 from rillet.state.arrays import grown, roomy
 from rillet.state.records import RecordArray
-from rillet.state.stateful import PART, Records, Stateful, Stored, require, within
+from rillet.state.stateful import FRESH, PART, Records, Stateful, Stored, require, within
 
 _WEIGHTS_PER_CATEGORY = 16
 """With more classes than this, proportionally fewer categories are kept."""
+_MARK_BITS = 26
 
 
 class Lookups(NamedTuple):
@@ -79,15 +82,39 @@ def has_room(index: Index, new_categories: int) -> bool:
     return min(index.usage[0].count + new_categories, index.usage[0].limit) <= len(index.hashes)  # type: ignore[no-any-return]
 
 
-@inner_kernel(inline="llvm")
+@kernel
 def category_key(column: int, token: np.uint64) -> np.uint64:
     return mix(token + mix(np.uint64(column + 1)))
 
 
+@inner_kernel(inline="llvm")
+def cross_key(one: np.uint64, other: np.uint64) -> np.uint64:
+    return mix(one + other)
+
+
 @kernel
-def _look_up(ids: Index, tokens: Sparse, lookups: Lookups) -> None:
+def _cross_keys(one: np.uint64, others: U64, keys: U64) -> None:
+    for at in range(len(others)):
+        keys[at] = cross_key(one, others[at])
+
+
+@inner_kernel(inline="llvm")
+def _renewed(key: np.uint64, forgotten: I32) -> np.uint64:
+    mark = as_int(key >> np.uint64(64 - _MARK_BITS))
+    low, high = 0, len(forgotten)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if forgotten[middle] < mark else (low, middle)
+    while low < len(forgotten) and forgotten[low] == mark:
+        key, low = mix(key), low + 1
+    return key
+
+
+@kernel
+def _look_up(ids: Index, forgotten: I32, tokens: Sparse, lookups: Lookups) -> None:
     for at in range(len(tokens.values)):
-        lookups.keys[at] = category_key(as_int(tokens.columns[at]), tokens.values[at])
+        key = category_key(as_int(tokens.columns[at]), tokens.values[at])
+        lookups.keys[at] = _renewed(key, forgotten) if len(forgotten) else key
     guess_rows(ids, lookups.keys, lookups.guesses)
 
 
@@ -161,7 +188,10 @@ class Encoder(Stateful):
             "scales": Records("*", SCALE_FIELDS),
             "categories": PART,
             "category_{columns,counts}": "rows",
-        }
+            "forgotten": "*",
+        },
+        name="encoder",
+        upgrades=[lambda state: state | {"forgotten": FRESH}],
     )
 
     def __init__(self, max_categories: int) -> None:
@@ -170,6 +200,9 @@ class Encoder(Stateful):
         self.categories = IdTable(max_categories)
         self.category_columns = np.zeros(0, np.int32)
         self.category_counts = np.zeros(0, np.float32)
+        self.forgotten = np.zeros(0, np.int32)
+        """The first bits of forgotten keys, in order. Such a key is hashed again, since trees and
+        sums go by the key itself, and cannot give back what one category has added to them."""
 
     def loaded(self) -> None:
         require(within(self.category_columns, 0, max(len(self.scales), 1)), "categories")
@@ -181,7 +214,7 @@ class Encoder(Stateful):
         count = len(tokens.values)
         lookups = Lookups(np.empty(count, np.uint64), np.empty(count, np.int32))
         if count:
-            _look_up(self.categories.index, tokens, lookups)
+            _look_up(self.categories.index, self.forgotten, tokens, lookups)
         return lookups
 
     def reserve(self, columns: int, new_categories: int) -> None:
@@ -189,6 +222,38 @@ class Encoder(Stateful):
         self.categories.reserve(new_categories)
         self.category_columns = grown(self.category_columns, self.categories.capacity)
         self.category_counts = grown(self.category_counts, self.categories.capacity)
+
+    def _rows_of(self, column: int, tokens: Sequence[int]) -> I64:
+        columns = np.full(len(tokens), column, np.int32)
+        table = Sparse(np.array([0, len(tokens)]), columns, np.array(tokens, np.uint64))
+        return self.categories.find(self.look_up(table).keys)
+
+    def forget(self, value: Value, column: int, words_column: int | None) -> I64:
+        """Returns the rows that it had, with its crosses, and the words that no other value has."""
+        [own] = self._rows_of(column, [value.token])
+        rows, marked = [own], [(column, value.token)] * int(own != NONE)
+        if value.number.is_integer() and abs(value.number) < 2**63:
+            key = category_key(column, np.uint64(int(value.number) % 2**64))
+            rows += self.categories.find(np.array([key], np.uint64)).tolist()
+        if own != NONE:
+            crosses = np.empty(self.categories.used, np.uint64)
+            hashes = self.categories.index.hashes
+            _cross_keys(hashes[own], hashes[: len(crosses)], crosses)
+            rows += self.categories.find(crosses[hashes[: len(crosses)] != 0]).tolist()
+        if own != NONE and words_column is not None:
+            for word, row in zip(
+                value.words, self._rows_of(words_column, value.words), strict=True
+            ):
+                most = self.category_counts[own] * value.words.count(word)
+                if row != NONE and self.category_counts[row] <= most and row not in rows:
+                    rows.append(row)
+                    marked.append((words_column, word))
+        marks = [int(category_key(c, np.uint64(token))) >> (64 - _MARK_BITS) for c, token in marked]
+        self.forgotten = np.sort(np.array([*self.forgotten.tolist(), *marks], np.int32))
+        found = np.setdiff1d(rows, [NONE])
+        self.categories.release(found)
+        self.category_counts[found] = 0
+        return found
 
     def scale_waves(self, fields: list[str]) -> None:
         """A learned scale would make a few days of the year look like all of its range."""

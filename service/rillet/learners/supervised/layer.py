@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, I32, Array, Bools, inner_kernel
+from rillet.kernels import F32, I32, I64, Array, Bools, inner_kernel
 from rillet.learners.supervised.loss import Miss
 from rillet.state.arrays import grown, roomy
 from rillet.state.stateful import Count, Stateful, Stored, require, within
@@ -237,6 +237,11 @@ class Layer(Stateful):
             )
         self.front += more_front
 
+    def clear(self, slots: I64) -> None:
+        self.table.weights[slots] = self.table.energies[slots] = 0
+        if self._batched:
+            self.table.pending[slots] = 0
+
     def add_class(self) -> None:
         old = self.table
         self.table = old._replace(weights=with_class(old.weights), pending=with_class(old.pending))
@@ -265,6 +270,10 @@ class LaggedLayer(Layer):
         super().add_class()
         self.lagged = with_class(self.lagged)
 
+    def clear(self, slots: I64) -> None:
+        super().clear(slots)
+        self.lagged[slots] = 0
+
     def follow(self, rate: float) -> None:
         self.lagged += np.float32(rate) * (self.table.weights - self.lagged)
 
@@ -287,6 +296,10 @@ class AveragedLayer(LaggedLayer):
     def add_class(self) -> None:
         super().add_class()
         self.averaged = with_class(self.averaged)
+
+    def clear(self, slots: I64) -> None:
+        super().clear(slots)
+        self.averaged[slots] = 0
 
     def follow(self, rate: float) -> None:
         super().follow(1.0)

@@ -227,7 +227,7 @@ class Linear(SgdModel):
 
     def column_effects(self) -> tuple[F64, F64]:
         encoder, weights = self.encoder, self.linear.table.weights.astype(np.float64)
-        columns, used = len(encoder.scales), encoder.categories.size
+        columns, used = len(encoder.scales), encoder.categories.used
         slopes = weights[FIRST_NUMBER:][:columns]
         shares = encoder.category_counts[:used] / max(self.events, 1)
         squares = np.square(weights[::-1][:used]).mean(axis=1)

@@ -9,6 +9,7 @@ from rillet.events.batch import Batch
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I64, Bools, as_int, inner_kernel
 from rillet.learners.base import Cost, Extent, Json, Outputs
+from rillet.learners.common.ids import NONE
 from rillet.learners.common.running import (
     CLIP,
     MAX_MAGNITUDE,
@@ -23,6 +24,7 @@ from rillet.learners.common.running import (
 from rillet.learners.supervised.base import NO_TARGETS, Classifier, Regressor
 from rillet.learners.supervised.encoding import Encoder, Examples
 from rillet.learners.supervised.explain import strongest
+from rillet.learners.supervised.forgetting import Forgets, Value
 from rillet.learners.supervised.layer import Layer, StepSize
 from rillet.learners.supervised.ranges import Ranges
 from rillet.learners.supervised.spec import SgdClassifierSpec, SgdRegressorSpec, SgdSpec
@@ -170,6 +172,12 @@ class SgdModel(Stateful, ABC):
     def column_effects(self) -> tuple[F64, F64]:
         """Each column's slope for each score, and the variance that it gives the scores."""
 
+    def forget(self, value: Value, column: int, words_column: int | None) -> None:
+        self.clear_categories(self.encoder.forget(value, column, words_column))
+
+    def clear_categories(self, rows: I64) -> None:
+        self.linear.clear(NONE - rows)
+
     def add_class(self) -> None:
         self.linear.add_class()
         self.encoder.limit_for(self.width)
@@ -225,7 +233,7 @@ def _scores_for(classes: int) -> int:
     return classes if classes > 2 else 1
 
 
-class SgdClassifier(Classifier[SgdClassifierSpec]):
+class SgdClassifier(Classifier[SgdClassifierSpec], Forgets):
     model_type: ClassVar[type[SgdModel]]
     examples = EXAMPLES
 
@@ -243,6 +251,9 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
 
     def is_slow(self, rows: int) -> bool:
         return self.model.is_slow(rows)
+
+    def forget(self, value: Value, column: int, words_column: int | None) -> None:
+        self.model.forget(value, column, words_column)
 
     def cost(self, extent: Extent) -> Cost:
         return self.model.cost(extent, _scores_for(self.answer_size(extent.outline, False)))
@@ -272,7 +283,7 @@ class SgdClassifier(Classifier[SgdClassifierSpec]):
         return super().summary(fields) | {"weights": weights}
 
 
-class SgdRegressor(Regressor[SgdRegressorSpec]):
+class SgdRegressor(Regressor[SgdRegressorSpec], Forgets):
     model_type: ClassVar[type[SgdModel]]
     examples = EXAMPLES
 
@@ -291,6 +302,9 @@ class SgdRegressor(Regressor[SgdRegressorSpec]):
 
     def is_slow(self, rows: int) -> bool:
         return self.model.is_slow(rows)
+
+    def forget(self, value: Value, column: int, words_column: int | None) -> None:
+        self.model.forget(value, column, words_column)
 
     def cost(self, extent: Extent) -> Cost:
         return self.model.cost(extent, 1)

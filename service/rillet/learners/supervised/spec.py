@@ -7,12 +7,12 @@ from pydantic import AfterValidator, Field, StrictBool, StringConstraints
 
 from rillet.events.batch import Label
 from rillet.events.schema import Role, normal_text
-from rillet.learners.spec import FieldName, Purpose, Spec
+from rillet.learners.spec import FieldName, Purpose, Spec, WindowedSpec
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
 
 
-def _as_in_events(text: str) -> Label:
+def as_in_events(text: str) -> Label:
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return int(whole[1])
     return {"true": True, "false": False}.get(normal_text(text), text)
@@ -24,23 +24,34 @@ ClassLabel = (
     | Annotated[
         str,
         StringConstraints(strip_whitespace=True, min_length=1, max_length=512),
-        AfterValidator(_as_in_events),
+        AfterValidator(as_in_events),
     ]
 )
 
 
-class SupervisedSpec(Spec):
-    operating = Spec.operating | {"label_wait_s", "max_pending", "default_label"}
+class WaitingSpec(WindowedSpec):
+    """Of a model that remembers events until it hears how they turned out."""
 
-    target: FieldName = Field("y", description="Holds what is to be predicted.")
+    operating = Spec.operating | {"label_wait_s", "max_pending"}
+
     label_wait_s: float = Field(
         3600, gt=0, le=1e8, description="How long a remembered event waits for its label."
     )
-    # An hour's wait at 27 events a second, in some tens of megabytes at 20 fields.
+    # An hour's wait at 500 events a second.
     max_pending: int = Field(
-        100_000, ge=1, le=100_000_000, description="Remembered events kept; the oldest go first."
+        2_000_000, ge=1, le=100_000_000, description="Remembered events kept; past it, a sample."
     )
+
+
+class SupervisedSpec(WaitingSpec):
+    operating = WaitingSpec.operating | {"default_label"}
+
+    target: FieldName = Field("y", description="Holds what is to be predicted.")
     default_label: Label | float | None = None
+
+    @classmethod
+    def as_stored(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"max_pending": 100_000} | given
 
 
 class ClassifierSpec(SupervisedSpec):
@@ -132,4 +143,4 @@ class AutoRegressorSpec(SgdRegressorSpec, AutoSpec):
 
     @classmethod
     def as_stored(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"objective": "median"} | given
+        return {"objective": "median"} | super().as_stored(given)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.events.texts import mix
 from rillet.kernels import F32, F64, as_int, inner_kernel
 from rillet.learners.common.ids import NONE
 from rillet.learners.common.running import unit
@@ -21,6 +20,7 @@ from rillet.learners.supervised.encoding import (
     Vocabulary,
     category_row,
     category_slot,
+    cross_key,
     row_entries,
 )
 from rillet.learners.supervised.forest import (
@@ -152,7 +152,7 @@ def add_crosses(
             other = category_slot(as_int(wide.slots[second]))
             if known.counts[other] < least or known.columns[one] == known.columns[other]:
                 continue
-            key = mix(known.ids.hashes[one] + known.ids.hashes[other])
+            key = cross_key(known.ids.hashes[one], known.ids.hashes[other])
             found = category_row(
                 known, as_int(known.columns[one]), key, as_int(NONE), learning, learning
             )

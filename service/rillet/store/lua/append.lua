@@ -1,8 +1,8 @@
 #!lua
 -- Returns the receipt "counter seq epoch header", or a word for why nothing was appended.
 local incarnation, ticket, writer_slot, counter, token, payload, holder = unpack(ARGV, 1, 7)
-local key_ms = tonumber(ARGV[8])
-local model = redis.call('HMGET', meta, 'incarnation', 'epoch', 'head', 'token', 'lease')
+local key_ms, decoded_at, widens = tonumber(ARGV[8]), tonumber(ARGV[9]), ARGV[10] == '1'
+local model = redis.call('HMGET', meta, 'incarnation', 'epoch', 'head', 'token', 'lease', 'widened')
 local function leave(reply)
   -- An empty payload stands for one that was put in the log just before this script.
   if payload == '' then redis.call('HDEL', log, token) end
@@ -19,6 +19,7 @@ if earlier and tonumber(earlier:match('^%d+')) >= tonumber(counter) then
   return logged and logged.token == token and earlier or leave(earlier)
 end
 if holder ~= '' and model[5] ~= holder then return leave('unleased') end
+if decoded_at and model[6] and tonumber(model[6]) > decoded_at then return leave('outdated') end
 
 -- Receipts age in two generations, so that expiry is one step and deletion leaves nothing.
 local now = now_ms()
@@ -35,7 +36,7 @@ if not since then
 end
 
 local exclusions = {}
-for at = 9, #ARGV, 3 do
+for at = 11, #ARGV, 3 do
   local request, key, fingerprint = unpack(ARGV, at, at + 2)
   local seen = receipt(key)
   if seen and now - seen:sub(#fingerprint + 1) < key_ms then
@@ -51,6 +52,7 @@ local issued = table.concat({counter, seq, model[2], header}, ' ')
 if payload ~= '' then redis.call('HSET', log, token, payload) end
 redis.call('HSET', log, seq, header)
 redis.call('HSET', meta, 'head', seq, 'token', token)
+if widens then redis.call('HSET', meta, 'widened', seq) end
 redis.call('HSETNX', meta, 'unfolded_since', text(now))
 redis.call('HINCRBY', meta, 'unfolded_bytes', redis.call('HSTRLEN', log, token))
 redis.call('HSET', receipts, writer_slot, issued)
