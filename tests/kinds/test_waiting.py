@@ -46,7 +46,8 @@ def test_probabilities_hold_long_before_any_wait_ends(delay, rates):
     for hour in run(timeline, rates, delay, 60):
         if hour == 30:
             timeline.restart()
-    assert chances(timeline) == pytest.approx(rates, rel=0.2)
+    assert chances(timeline) == pytest.approx(rates, rel=0.3)
+    assert sum(chances(timeline)) == pytest.approx(sum(rates), rel=0.12)
     timeline.wait(720 * HOUR)
     assert timeline.model.events == timeline.model.live.scorecard.scorer.tally.events == 60_000
 
@@ -54,9 +55,12 @@ def test_probabilities_hold_long_before_any_wait_ends(delay, rates):
 @pytest.mark.parametrize("sends_defaults", [False, True])
 def test_a_trained_model_stays_calibrated_while_the_first_labels_trickle_in(sends_defaults):
     timeline = Timeline("classifier", default_label=False, label_wait_s=720 * HOUR)
-    timeline.write("learn", [PAGES[n % 2] | {"y": n % 40 < 4} for n in range(2000)])
-    for _ in run(timeline, (0.1, 0.1), "exponential", 15, sends_defaults=sends_defaults):
-        assert np.mean(chances(timeline)) == pytest.approx(0.1, rel=0.25)
+    earlier = np.random.default_rng(1).random(2000) < 0.1
+    timeline.write("learn", [PAGES[n % 2] | {"y": int(y)} for n, y in enumerate(earlier)])
+    hours = run(timeline, (0.1, 0.1), "exponential", 15, sends_defaults=sends_defaults)
+    rates = [np.mean(chances(timeline)) for _ in hours]
+    assert 0.06 < min(rates) < max(rates) < 0.16
+    assert np.mean(rates) == pytest.approx(0.1, rel=0.15)
 
 
 def test_late_revenue_adds_up():

@@ -28,7 +28,11 @@ def served(timeline, events):
 def exact(table):
     timed = table.assign(time=pd.to_datetime(table["at"], unit="s"))
     parts = [
-        own.rolling("600s", on="time").amount.agg(["count", "sum"]).assign(since=own["at"].diff())
+        own.set_index("time")
+        .amount.rolling("600s")
+        .agg(["count", "sum"])
+        .set_index(own.index)
+        .assign(since=own["at"].diff())
         for _, own in timed.groupby("card")
     ]
     found = pd.concat(parts).sort_index()

@@ -1,4 +1,4 @@
-"""Removing one user, item, key or remembered event from a model."""
+"""Removing one user, item, key, value or remembered event from a model."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ import typer
 from rillet.cli.options import AsJson, Name, Url, connect
 from rillet.cli.output import report
 
-forget = typer.Typer(no_args_is_help=True, help="Remove a user, item, key or event from a model.")
+forget = typer.Typer(no_args_is_help=True, help="Remove one thing from a model.")
 
 
 @forget.command()

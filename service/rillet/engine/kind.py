@@ -97,6 +97,9 @@ class SideState(Stateful):
     def expire(self, model: "Model") -> None:
         """Does what has come due by `model.clock`."""
 
+    def warm(self, model: "Model", batch: Batch) -> None:
+        """Runs its kernels on a scratch model, which has learned `batch`."""
+
     def counters(self, model: "Model") -> Json:
         """Added to the model's metrics."""
         return {}

@@ -14,7 +14,7 @@ from rillet.engine.variant import Variant
 from rillet.errors import NotFound, Unavailable
 from rillet.events.batch import Batch
 from rillet.events.timestamps import LAST_SPELLED_DATE
-from rillet.kernels import Bools
+from rillet.kernels import F64, Bools
 from rillet.learners.base import Cost, Extent, Outputs
 from rillet.learners.spec import Spec
 from rillet.learners.windows import Windows
@@ -246,14 +246,25 @@ class Model(Stateful):
             self.counts_from_zero = bool(times[-1] < LAST_SPELLED_DATE)
         return predictions
 
-    def teach(self, rows: Batch, served: Outputs | None = None, is_scored: bool = True) -> Outputs:
-        """Has every variant learn one slice, which has its windows' values. It counts no event."""
+    def teach(
+        self,
+        rows: Batch,
+        served: Outputs | None = None,
+        is_scored: bool = True,
+        factors: F64 | None = None,
+    ) -> Outputs:
+        """Has every variant learn one slice, which has its windows' values. It counts no event.
+
+        `factors` say how much each row counts in comparisons.
+        """
         outputs, losses = self.live.learn(rows, self.clock, served, is_scored)
         for challenger in self.challengers.values():
             # A challenger's caps must not turn away what the live model takes.
             if challenger.admits(rows):
                 _, its_losses = challenger.learn(rows, self.clock)
-                challenger.comparison.update(losses, its_losses, self.live.squares_losses)
+                squares = self.live.squares_losses
+                scale = 1.0 if factors is None else np.sqrt(factors) if squares else factors
+                challenger.comparison.update(scale * losses, scale * its_losses, squares)
         self.side.learned(self, rows, outputs)
         return outputs
 

@@ -12,10 +12,13 @@ from rillet.engine.variant import Variant
 from rillet.events import decode
 from rillet.events.body import Body
 from rillet.events.decimals import narrowed
+from rillet.events.nested import joined
+from rillet.events.schema import Schema
 from rillet.events.timestamps import spells_date
 from rillet.learners.base import Json
 from rillet.learners.registry import learner_type, parse_spec
-from rillet.learners.spec import Spec
+from rillet.learners.spec import Spec, Window
+from rillet.learners.windows import Windows
 from rillet.limits import Limits
 from rillet.metrics.comparison import Comparison
 
@@ -31,6 +34,7 @@ def _exercise(kind: str, algorithm: str, example: Json) -> None:
     model.live.learner.warm(model.live.estimator.fields.translate(batch))
     questions, _ = decode.decode([body], spec.event_schema("predict"), Limits())
     model.predict(questions.slice(0, 2), detail=True)
+    model.side.warm(model, batch.slice(0, 2))
     reports.info(model)
     reports.summary(model)
 
@@ -42,6 +46,10 @@ def _warm_shared() -> None:
     narrowed(np.zeros(1))
     spells_date(0.0)
     Outcomes().record([0], [{"learned": 0}], 0)
+    windows, window = Windows(), Window(by="key", seconds=1)  # type: ignore[call-arg]
+    windows.keep([(window, False)])
+    keyed, _ = decode.decode([Body(b"{}")], Schema(tuple(window.roles())), Limits())
+    joined(windows.count(keyed, 0.0), *np.zeros((2, 1), np.int64))
     Comparison().update(np.zeros(1), np.zeros(1))
 
 

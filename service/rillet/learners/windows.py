@@ -66,7 +66,7 @@ def _read(buckets: RecordArray, start: float, time: float, amount: float, values
         share = 1.0
         if first <= start or last > time:
             between = (min(last, time) - max(first, start)) / (last - first)
-            ends = float(first > start) + float(last <= time)
+            ends = 1.0 * (first > start) + 1.0 * (last <= time)
             share = (ends + (bucket.events - 2.0) * between) / bucket.events
         count += share * bucket.events
         measured += share * bucket.measured

@@ -1,9 +1,9 @@
 """When to learn that a label is probably not coming, so that those that come can teach at once.
 
 Each unlabelled event is learned as the default after a delay drawn from those of the labels. The
-two then reach the learner at the same pace, in their true proportion. Its weight is the chance that
-it will stay unlabelled (Chapelle, 2014; Ktena and others, 2019). The distribution of delays is
-estimated from the labels that came at each age, over the events that have reached that age.
+two then reach the learner at the same pace, in their true proportion. A label that still comes is
+weighted so as to cancel that false default (Ktena and others, 2019). The distribution of delays
+(Chapelle, 2014) is estimated from the labels of each age, over the events that have reached it.
 """
 
 import math
@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, U64, inner_kernel, kernel
+from rillet.kernels import F64, U64, Bools, inner_kernel, kernel
 from rillet.state.records import RecordArray
 from rillet.state.stateful import FIXED, Stateful, Stored
 
-_BINS, _BINS_PER_DOUBLING, _FIRST_AGE_S = 128, 4, 0.25
+BINS, _BINS_PER_DOUBLING, _FIRST_AGE_S = 128, 4, 0.25
 _ENDED, _PASSED, _LABELS = range(3)
 """By bin of age: the events whose age is in it, how much of it they have passed, and the labels."""
 _REMEMBERED_LABELS, _REMEMBERED_EVENTS = 2000, 10_000_000
@@ -26,7 +26,7 @@ _DRAWS = 1 << 20
 
 @inner_kernel(inline="llvm")
 def _position(age: float) -> float:
-    return min(_BINS_PER_DOUBLING * math.log2(1 + max(age, 0.0) / _FIRST_AGE_S), _BINS - 1e-9)
+    return min(_BINS_PER_DOUBLING * math.log2(1 + max(age, 0.0) / _FIRST_AGE_S), BINS - 1e-9)
 
 
 def _age(position: float) -> float:
@@ -46,16 +46,15 @@ def _count(events: RecordArray, stamps: F64, now: float, counts: F64) -> None:
 
 @kernel
 def _find_due(
-    events: RecordArray, stamps: F64, keys: U64, now: float, arrived: F64, out: F64
+    events: RecordArray, stamps: F64, keys: U64, now: float, arrived: F64, is_due: Bools
 ) -> None:
     for row in range(len(events)):
         event = events[row]
-        if event.stands_for and not event.is_labelled and not event.defaulted:
+        if event.stands_for and not event.is_labelled and not event.is_defaulted:
             position = _position(now - stamps[row])
             below, above = arrived[int(position)], arrived[int(position) + 1]
-            share = min(below + (position - int(position)) * (above - below), 1.0)
-            if share * _DRAWS > (keys[row] >> np.uint64(16)) % np.uint64(_DRAWS):
-                out[row] = share
+            share = below + (position - int(position)) * (above - below)
+            is_due[row] = share * _DRAWS > (keys[row] >> np.uint64(16)) % np.uint64(_DRAWS)
 
 
 class Outlook(NamedTuple):
@@ -64,18 +63,18 @@ class Outlook(NamedTuple):
     arrived: F64
     """At each edge of the bins, the share of those labels that have come."""
 
-    def due(self, events: RecordArray, stamps: F64, keys: U64, now: float) -> F64:
-        """`arrived` at the age of each unlabelled event whose drawn delay is over; else 0."""
-        shares = np.zeros(len(events))
-        _find_due(events, stamps, keys, now, self.arrived, shares)
-        return shares
+    def due(self, events: RecordArray, stamps: F64, keys: U64, now: float) -> Bools:
+        """The unlabelled events whose drawn delay is over."""
+        is_due = np.zeros(len(events), np.bool_)
+        _find_due(events, stamps, keys, now, self.arrived, is_due)
+        return is_due
 
 
 class Delays(Stateful):
     stored = Stored({"retired": FIXED})
 
     def __init__(self) -> None:
-        self.retired = np.zeros((_LABELS + 1, _BINS))
+        self.retired = np.zeros((_LABELS + 1, BINS))
 
     def retire(self, events: RecordArray, stamps: F64, now: float) -> None:
         _count(events, stamps, now, self.retired)
@@ -90,8 +89,8 @@ class Delays(Stateful):
         _count(events, stamps, now, counts)
         ended, passed, labels = counts
         exposed = ended.sum() - np.cumsum(ended) + passed
-        rates = np.divide(labels, exposed, out=np.zeros(_BINS), where=exposed > 0)
-        edges, by_edge = np.arange(_BINS + 1), np.concatenate([[0], np.cumsum(rates)])
+        rates = np.divide(labels, exposed, out=np.zeros(BINS), where=exposed > 0)
+        edges, by_edge = np.arange(BINS + 1), np.concatenate([[0], np.cumsum(rates)])
         if not by_edge[-1]:
             return None
         positions = edges[:-1] + passed / np.maximum(ended, 1e-9)

@@ -27,14 +27,14 @@ EVENT = record(
     target=np.float64,
     delay=np.float32,
     stands_for=np.float32,
-    defaulted=np.float32,
     block=np.int32,
     is_labelled=np.bool_,
     is_held=np.bool_,
+    is_defaulted=np.bool_,
 )
 """All zero in a free row. `target` is a value or an index in `held_classes`, and `delay` how long
-it took to come. It `is_held` until it is learned. `defaulted` is the weight with which the event
-has been learned as the default, and `stands_for` one over its chance of being in the sample."""
+it took to come. It `is_held` until it is learned. `stands_for` is one over the event's chance of
+being in the sample, and it `is_defaulted` once it has been learned as the default."""
 EVENT_BYTES, VALUE_BYTES = 130, 11
 EARLY_WAIT_S, MAX_EARLY = 60.0, 100_000
 _OUTCOMES = "labelled", "expired", "defaulted", "evicted", "unknown"

@@ -54,9 +54,3 @@ class Served(Stateful):
         probabilities = np.zeros((len(rows), len(classes)))
         probabilities[:, places[kept]] = answers[:, 1 + kept]
         return {"label": places[answers[:, 0].astype(int)], "probabilities": probabilities}
-
-    def chances_of_others(self, rows: I64, label: Label) -> F64:
-        """What each answer gave to all classes but this one."""
-        chances, [place, _] = self.answers[rows, 1:], _places([label], self.classes)
-        others: F64 = chances.sum(axis=1) - (0 if place == _NO_CLASS else chances[:, place])
-        return others

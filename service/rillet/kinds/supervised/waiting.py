@@ -12,20 +12,23 @@ from rillet.engine.model import Model
 from rillet.events.batch import Batch, Label, label_identity
 from rillet.events.texts import hash_text
 from rillet.kernels import F64, I64, U64, Bools
+from rillet.kinds.supervised.class_scores import ClassScorer
+from rillet.kinds.supervised.delays import BINS, Outlook
 from rillet.kinds.supervised.pending import EARLY_WAIT_S, Pending
 from rillet.learners.base import Json, Outputs
 from rillet.learners.common.ids import NONE
 from rillet.learners.supervised.base import Classifier
 from rillet.learners.supervised.forgetting import Value
 from rillet.learners.supervised.spec import SupervisedSpec, WaitingSpec
+from rillet.metrics.errors import ErrorScorer
 
 ROWS_PER_ENTRY = 20_000
 TEACH_AFTER_S = 0.5
 """Labels wait so long for others, to be learned together with their share of defaults."""
-_LEAST_PAUSE_S, _PAUSE_PER_AGE = 1.0, 1 / 64
-_LEAST_WEIGHT, _MOST_CHANCE, _MOST_RATE = 0.5, 0.99, 0.9
-"""An event that is still likely to get a label is not learned as the default yet."""
-_SAMPLED_EVENTS, _EXPLICIT_FROM = 4096, 0.1
+_MOST_RATE = 0.9
+"""Where more of the events than this get a label, the others are waited for."""
+_SAMPLED_LABELS, _EXPLICIT_FROM = 4096, 0.1
+_MOST_WEIGHT = 10.0
 
 
 def waiting_spec(model: Model) -> WaitingSpec:
@@ -95,23 +98,39 @@ class Waiting(Pending, SideState):
 
     def _settle(self, model: Model, rows: I64) -> None:
         """Learns, scores and drops events that have their labels, where there is no default."""
-        self.teach(model, rows, None, self._served(model, rows))
+        self.teach(model, rows, self._served(model, rows))
         self.drop(rows)
 
-    def teach(
-        self, model: Model, rows: I64, weights: F64 | None, served: Outputs | None = None
-    ) -> None:
+    def teach(self, model: Model, rows: I64, served: Outputs | None = None) -> None:
         """Labels were admitted when they came, so a cap that has been lowered since drops none."""
-        batch, events = self._batch(model, rows), self.events
-        if weights is not None:
-            batch.amounts["weight"] *= weights
-        for span, piece in model.slices(batch):
+        events = self.events
+        is_repeat = events["is_defaulted"][rows]
+        for span, piece in model.slices(self._batch(model, rows)):
+            factors = None
+            if self.default(model) is not None and len(late := np.flatnonzero(is_repeat[span])):
+                factors = np.ones(piece.size)
+                factors[late] = self._corrections(model, piece.take(late))
+                piece.amounts["weight"] *= factors
             scored = served and {name: outputs[span] for name, outputs in served.items()}
-            model.teach(piece, scored, is_scored=served is not None)
-        model.events += int(np.count_nonzero(events["defaulted"][rows] == 0))
+            model.teach(piece, scored, served is not None, factors)
+        model.events += len(rows) - int(np.count_nonzero(is_repeat))
         events["is_held"][rows] = False
-        if weights is not None:
-            events["defaulted"][rows] += weights * ~events["is_labelled"][rows]
+        events["is_defaulted"][rows] |= ~events["is_labelled"][rows]
+
+    def _corrections(self, model: Model, labelled: Batch) -> F64:
+        """Weights with which these labels also take back the step that their default caused."""
+        outputs, default = model.live.predict(labelled), self.default(model)
+        learner = model.live.learner.last_step()
+        if isinstance(learner, Classifier) and labelled.labels:
+            index = learner.classes.index(default)
+            left = outputs["probabilities"][:, index] if index >= 0 else np.ones(labelled.size)
+            is_default = learner.classes.indices(labelled.labels) == index
+        else:
+            targets = labelled.amounts["target"]
+            is_default = targets == default
+            with np.errstate(all="ignore"):
+                left = np.nan_to_num((targets - outputs["value"]) / (targets - default), nan=1)
+        return np.where(is_default, 0, 1 / np.clip(left, 1 / _MOST_WEIGHT, 1))
 
     def score(self, model: Model, rows: I64) -> None:
         """Once each, when it is sure how they turned out."""
@@ -125,68 +144,60 @@ class Waiting(Pending, SideState):
         for span, piece in model.slices(batch):
             model.live.score(piece, {name: o[span] for name, o in served.items()}, model.clock)
 
-    def _departures(self, model: Model, rows: I64) -> F64:
-        """How far from the default each served answer was."""
-        if classes_of(model) is not None:
-            return self.served.chances_of_others(rows, self.default(model))
-        departures: F64 = np.abs(self.served.answers[rows, 0] - self.default(model))
-        return departures
+    def _expected_rate(self, model: Model) -> float:
+        """The share of events that get a label, going by those whose outcome has been scored.
 
-    def _label_departures(self, model: Model) -> F64:
-        events, default = self.events, self.default(model)
-        targets: F64 = events["target"][events["is_labelled"]][-_SAMPLED_EVENTS:]
-        if classes_of(model) is None:
-            return np.asarray(np.abs(targets - default))
-        differs = [label_identity(c) != label_identity(default) for c in self.held_classes]
-        return np.array(differs, np.float64).take(targets.astype(int))
-
-    def _due_defaults(self, model: Model) -> tuple[I64, F64] | None:
-        """Their rows and weights, or None if none can come due before another label does."""
-        events, stamps, now = self.events, self.ids.stamps, model.clock
-        is_open = (events["stands_for"] > 0) & ~events["is_labelled"] & (events["defaulted"] == 0)
-        if self.default(model) is None or not is_open.any():
-            return None
-        in_use = np.flatnonzero(events["stands_for"])
-        usual = self._departures(model, in_use[:: len(in_use) // _SAMPLED_EVENTS + 1]).mean()
-        sent = self._label_departures(model)
-        explicit = float(np.mean(sent == 0)) if len(sent) else 0.0
+        Going by predictions instead would let a model confirm its own mistake.
+        """
+        events, default, classes = self.events, self.default(model), classes_of(model)
+        targets = events["target"][events["is_labelled"]][-_SAMPLED_LABELS:]
+        scorer = model.live.scorecard.scorer
+        if isinstance(scorer, ClassScorer) and classes is not None:
+            own = label_identity(default)
+            sent = np.array([label_identity(c) != own for c in self.held_classes])[
+                targets.astype(int)
+            ]
+            counts = zip(classes, scorer.class_counts["actual"].tolist(), strict=False)
+            usual = sum(n for c, n in counts if label_identity(c) != own) / max(
+                scorer.tally.events, 1
+            )
+        else:
+            assert isinstance(scorer, ErrorScorer)
+            sent = targets - default
+            usual = (scorer.naive["mean"].item() - default) * bool(scorer.naive["count"].item())
         # A sender who reports some defaults is taken to report them all, until time shows not.
-        expected = 1.0 if explicit > _EXPLICIT_FROM else usual / sent.mean() if len(sent) else 0.0
-        outlook = self.delays.outlook(
-            events, stamps, now, waiting_spec(model).label_wait_s, expected
-        )
-        if outlook is None:
-            return None
-        arrived = outlook.due(events, stamps, self.ids.table.index.hashes, now)
-        rows = np.flatnonzero(arrived * (outlook.rate < _MOST_RATE))
-        rate = outlook.rate * (1 - explicit)
-        chances = np.minimum(rate * self._departures(model, rows) / usual, 1) if usual else rate
-        chances += (1 - chances) * outlook.rate * explicit / max(1 - rate, 1 - _MOST_RATE)
-        chances = np.minimum(chances, _MOST_CHANCE)
-        weights = (1 - chances) / (1 - chances * arrived[rows])
-        return rows[weights >= _LEAST_WEIGHT], weights[weights >= _LEAST_WEIGHT]
+        if np.count_nonzero(sent == 0) > _EXPLICIT_FROM * len(sent):
+            return 1.0
+        return float(usual / sent.mean()) if sent.sum() else 0.0
+
+    def _due_defaults(self, model: Model) -> Bools:
+        events, stamps, now = self.events, self.ids.stamps, model.clock
+        wait_s, expected = waiting_spec(model).label_wait_s, self._expected_rate(model)
+        outlook = self.delays.outlook(events, stamps, now, wait_s, expected)
+        if outlook is None or outlook.rate > _MOST_RATE:
+            return np.zeros(len(events), np.bool_)
+        return outlook.due(events, stamps, self.ids.table.index.hashes, now)
 
     def _teach_what_is_due(self, model: Model, ended: I64) -> bool:
         """Returns whether it has got through it all."""
-        events, now, has_default = self.events, model.clock, self.default(model) is not None
-        held, weights = np.flatnonzero(events["is_held"]), np.zeros(len(events))
-        if not has_default:
-            if len(held):
-                self._settle(model, held[:ROWS_PER_ENTRY])
-            self.teach_at = now if len(held) > ROWS_PER_ENTRY else 0.0
-            return len(held) <= ROWS_PER_ENTRY
-        if (due := self._due_defaults(model)) is not None:
-            weights[due[0]] = due[1]
-        weights[ended] = ~events["is_labelled"][ended] & (events["defaulted"][ended] == 0)
-        weights[held] = 1
-        rows = np.flatnonzero(weights)
-        # Shuffled, so that labels and defaults are mixed in each entry too.
-        rows = rows[np.argsort(self.ids.table.index.hashes[rows] << np.uint64(48), kind="stable")]
+        events = self.events
+        if self.default(model) is None:
+            rows = np.flatnonzero(events["is_held"]) if self.teach_at else ended[:0]
+            teach = self._settle
+        else:
+            is_due = events["is_held"].copy()
+            if self.teach_at:
+                is_due |= self._due_defaults(model)
+            is_due[ended] |= ~events["is_labelled"][ended] & ~events["is_defaulted"][ended]
+            rows, teach = np.flatnonzero(is_due), self.teach
+            # Shuffled, so that labels and defaults are mixed in each entry too.
+            rows = rows[
+                np.argsort(self.ids.table.index.hashes[rows] << np.uint64(48), kind="stable")
+            ]
         if len(rows):
-            self.teach(model, rows[:ROWS_PER_ENTRY], weights[rows[:ROWS_PER_ENTRY]])
-        pause = max(_LEAST_PAUSE_S, _PAUSE_PER_AGE * (now - (self.ids.earliest() or now)))
-        self.teach_at = now if len(rows) > ROWS_PER_ENTRY else 0.0 if due is None else now + pause
-        return len(rows) <= ROWS_PER_ENTRY
+            teach(model, rows[:ROWS_PER_ENTRY])
+        self.teach_at = model.clock if len(rows) > ROWS_PER_ENTRY else 0.0
+        return not self.teach_at
 
     def due(self, model: Model) -> float | None:
         event, label = self.ids.earliest(), self.early.earliest()
@@ -220,6 +231,15 @@ class Waiting(Pending, SideState):
                 firsts = self.events["block"]
                 found = self.features.holders(firsts, column, value.token, value.number_bits)
                 self.drop(np.flatnonzero(found))
+
+    def warm(self, model: Model, batch: Batch) -> None:
+        keys, new = np.arange(batch.size, dtype=np.uint64), np.ones(batch.size, np.bool_)
+        self.remember(model, keys, new, batch, np.zeros((batch.size, 1)))
+        rows = self.find(keys)
+        self.batch(rows, 0, False)
+        self.features.holders(self.events["block"], 0, 0, 0)
+        Outlook(1, np.zeros(BINS + 1)).due(self.events, self.ids.stamps, keys, 0.0)
+        self.retire(rows, 0.0)
 
     def counters(self, model: Model) -> Json:
         held = {"pending": self.ids.table.size, "remembered_share": self.share}
