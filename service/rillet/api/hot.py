@@ -63,10 +63,15 @@ def _reply(
     return listing_reply(content, lists, stale)
 
 
-async def write(
+async def _write(
     call: Call, name: str, op: str, params: ReadParams, predict: bool = False, **args: object
 ) -> tuple[Outcome, Request]:
-    body = await _body(call, params)
+    return await write_body(call, name, op, await _body(call, params), predict, **args)
+
+
+async def write_body(
+    call: Call, name: str, op: str, body: Body, predict: bool, **args: object
+) -> tuple[Outcome, Request]:
     claim = claim_for(call.idempotency_key, op, body.data)
 
     async def attempt(handle: ModelHandle) -> tuple[Outcome, Request]:
@@ -85,7 +90,7 @@ async def write(
 async def _learn(call: Call, name: str) -> Reply:
     params = cached_params(LearnParams, call.query)
     place = params.model_dump(include={"upload", "offset", "mark"}) if params.upload else {}
-    outcome, request = await write(call, name, LEARN.name, params, params.predict, **place)
+    outcome, request = await _write(call, name, LEARN.name, params, params.predict, **place)
     is_answered = params.predict and "duplicate" not in outcome.counts
     return _reply(outcome.counts, request, params, outcome.predictions if is_answered else None)
 
@@ -96,7 +101,7 @@ async def _predict(call: Call, name: str) -> Reply:
     stale, asked = False, params.asked
     if params.remember:
         require(Role.WRITE, call.role)
-        outcome, request = await write(call, name, "remember", params, predict=True, **asked)
+        outcome, request = await _write(call, name, "remember", params, predict=True, **asked)
         predictions, extras = outcome.predictions or [], outcome.counts
     else:
         body = await _body(call, params)
@@ -118,7 +123,7 @@ def rows_route(op: str, name: str, summary: str, example: tuple[Json, Json]) -> 
 
     async def take_rows(call: Call, model: str) -> Reply:
         params = cached_params(ReadParams, call.query)
-        outcome, request = await write(call, model, op, params)
+        outcome, request = await _write(call, model, op, params)
         return _reply(outcome.counts, request, params, None)
 
     return HotRoute(name, summary, take_rows, Role.WRITE, ReadParams, example)

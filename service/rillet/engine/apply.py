@@ -109,7 +109,7 @@ def _applied(model: Model, operation: Operation, part: Part) -> Applied:
     if isinstance(part.rows, Batch):
         return operation.apply(model, part, part.rows)
     if operation.is_whole:
-        return operation.apply(model, part, Batch.concat([*(part.rows or ())]))
+        return operation.apply(model, part, part.whole())
     totals: Json = {}
     noted: set[str] = set()
     predictions: Predictions = []
@@ -149,7 +149,8 @@ def recalled(model: Model, part: Part, exclusion: Exclusion | None) -> Result:
         note = (note or {}) | {"duplicate": True}
     if operation and operation.predicts and part.wants_predictions:
         # The caller lost the first reply, and still needs an answer.
-        answers = [one for piece in part.slices() for one in operation.answer_again(model, *piece)]
+        pieces = [(part, part.whole())] if operation.is_whole else part.slices()
+        answers = [one for piece in pieces for one in operation.answer_again(model, *piece)]
     return _result(model, operation, part.sizes[0], note, answers)
 
 

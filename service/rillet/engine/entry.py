@@ -48,6 +48,9 @@ class Part:
             yield replace(self, sizes=[batch.size], rows=batch, first_row=first_row), batch
             first_row += batch.size
 
+    def whole(self) -> Batch:
+        return Batch.concat([batch for _, batch in self.slices()])
+
     def split(self) -> tuple["Part", "Part"]:
         assert isinstance(self.rows, Batch)
         half = len(self.keys) // 2

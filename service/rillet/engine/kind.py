@@ -100,6 +100,10 @@ class SideState(Stateful):
     def warm(self, model: "Model", batch: Batch) -> None:
         """Runs its kernels on a scratch model, which has learned `batch`."""
 
+    def report(self, model: "Model") -> Json:
+        """Added to the model's full metrics and to its summary."""
+        return {}
+
     def counters(self, model: "Model") -> Json:
         """Added to the model's metrics."""
         return {}

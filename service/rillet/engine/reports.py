@@ -24,14 +24,18 @@ def info(model: Model) -> Json:
 
 
 def metrics(model: Model) -> Json:
-    return model.live.scorecard.report(model.live.estimator) | _counters(model)
+    return (
+        model.live.scorecard.report(model.live.estimator)
+        | _counters(model)
+        | model.side.report(model)
+    )
 
 
 def summary(model: Model) -> Json:
     own = model.spec.timed_windows()
     windows = [one.summary() for one in model.windows.all if (one.window, one.is_timed) in own]
     about = {"events": model.events} | ({"windows": windows} if windows else {})
-    return about | model.live.estimator.summary()
+    return about | model.live.estimator.summary() | model.side.report(model)
 
 
 def challenger(model: Model, name: str) -> Json:

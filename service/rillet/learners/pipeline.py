@@ -74,7 +74,7 @@ class PipelineSpec(Spec):
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         for index, step in enumerate(self.steps):
-            if not step.event_schema("learn").features or step.kind == "recommender":
+            if not step.event_schema("learn").features or step.kind in ("recommender", "bandit"):
                 raise _refuse(index, f"this {step.kind} model does not learn from features")
             if step.timed_windows():
                 raise _refuse(index, "a pipeline's steps cannot have windows")

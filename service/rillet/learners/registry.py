@@ -18,6 +18,7 @@ KINDS = {
     "clusterer": "rillet.kinds.clusterer:CLUSTERER",
     "anomaly": "rillet.kinds.anomaly:ANOMALY",
     "recommender": "rillet.kinds.recommender:RECOMMENDER",
+    "bandit": "rillet.kinds.bandit:BANDIT",
     "pca": "rillet.kinds.decomposition:PCA",
     "nmf": "rillet.kinds.decomposition:NMF",
     "graph": "rillet.kinds.graph:GRAPH",

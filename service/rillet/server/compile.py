@@ -15,7 +15,7 @@ import xxhash
 from rillet.cache import KERNEL_CACHE
 
 MAX_COMPILERS = 4
-SLOWEST_KINDS = "classifier", "recommender", "anomaly", "clusterer", "graph", "pca", "nmf"
+SLOWEST_KINDS = "classifier", "recommender", "anomaly", "bandit", "clusterer", "graph", "pca", "nmf"
 """They go first, and the others then find most of their kernels in the cache."""
 logger = logging.getLogger(__name__)
 

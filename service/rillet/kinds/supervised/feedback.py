@@ -33,7 +33,7 @@ def _flagged(predictions: Predictions, pending: Pending, keys: U64) -> Predictio
     return [one[:-1] + _ENDINGS[flag] for one, flag in zip(predictions, flags, strict=True)]
 
 
-def _with_ids(part: Part, batch: Batch) -> Batch:
+def with_ids(part: Part, batch: Batch) -> Batch:
     """Ids are made from the request's key, so that a retry is given the same ones."""
     given = batch.ids["event_id"]
     if given.present().all():
@@ -66,7 +66,7 @@ class Remember(Operation):
 
     def apply(self, model: Model, part: Part, batch: Batch) -> Applied:
         """The live model's answer is kept for its metrics, whichever answer is given."""
-        waiting, batch = waiting_of(model), _with_ids(part, batch)
+        waiting, batch = waiting_of(model), with_ids(part, batch)
         detail, variant = part.args.get("detail", False), model.variant(part.args.get("challenger"))
         keys, predictions = batch.ids["event_id"].hashes(), []
         for span, rows in model.slices(batch, detail):
@@ -83,7 +83,7 @@ class Remember(Operation):
 
     def answer_again(self, model: Model, part: Part, batch: Batch) -> Predictions:
         """From the features that were kept, since a window now counts the event itself."""
-        waiting, batch = waiting_of(model), _with_ids(part, batch)
+        waiting, batch = waiting_of(model), with_ids(part, batch)
         detail, name = part.args.get("detail", False), part.args.get("challenger")
         name = name if name in model.challengers else None
         keys = batch.ids["event_id"].hashes()

@@ -17,6 +17,7 @@ from rillet.kinds.supervised.delays import BINS, Outlook
 from rillet.kinds.supervised.pending import EARLY_WAIT_S, Pending
 from rillet.learners.base import Json, Outputs
 from rillet.learners.common.ids import NONE
+from rillet.learners.common.running import MAX_MAGNITUDE
 from rillet.learners.supervised.base import Classifier
 from rillet.learners.supervised.forgetting import Value
 from rillet.learners.supervised.spec import SupervisedSpec, WaitingSpec
@@ -144,31 +145,32 @@ class Waiting(Pending, SideState):
         for span, piece in model.slices(batch):
             model.live.score(piece, {name: o[span] for name, o in served.items()}, model.clock)
 
-    def _expected_rate(self, model: Model) -> float:
-        """The share of events that get a label, going by those whose outcome has been scored.
+    def _usual_departure(self, model: Model) -> float:
+        """From the default, of the events whose outcome has been scored.
 
         Going by predictions instead would let a model confirm its own mistake.
         """
-        events, default, classes = self.events, self.default(model), classes_of(model)
-        targets = events["target"][events["is_labelled"]][-_SAMPLED_LABELS:]
-        scorer = model.live.scorecard.scorer
-        if isinstance(scorer, ClassScorer) and classes is not None:
-            own = label_identity(default)
-            sent = np.array([label_identity(c) != own for c in self.held_classes])[
-                targets.astype(int)
-            ]
-            counts = zip(classes, scorer.class_counts["actual"].tolist(), strict=False)
-            usual = sum(n for c, n in counts if label_identity(c) != own) / max(
-                scorer.tally.events, 1
-            )
+        scorer, default = model.live.scorecard.scorer, self.default(model)
+        if isinstance(scorer, ErrorScorer):
+            return float(scorer.naive["mean"].item() - default) * bool(scorer.tally.events)
+        assert isinstance(scorer, ClassScorer)
+        counts = zip(classes_of(model) or (), scorer.class_counts["actual"].tolist(), strict=False)
+        others = sum(n for label, n in counts if label_identity(label) != label_identity(default))
+        return float(others / max(scorer.tally.events, 1))
+
+    def _expected_rate(self, model: Model) -> float:
+        """The share of events that get a label."""
+        events, default = self.events, self.default(model)
+        sent = events["target"][events["is_labelled"]][-_SAMPLED_LABELS:]
+        if classes_of(model) is None:
+            sent = np.clip(sent, -MAX_MAGNITUDE, MAX_MAGNITUDE) - default
         else:
-            assert isinstance(scorer, ErrorScorer)
-            sent = targets - default
-            usual = (scorer.naive["mean"].item() - default) * bool(scorer.naive["count"].item())
+            differs = [label_identity(c) != label_identity(default) for c in self.held_classes]
+            sent = np.array(differs)[sent.astype(int)]
         # A sender who reports some defaults is taken to report them all, until time shows not.
         if np.count_nonzero(sent == 0) > _EXPLICIT_FROM * len(sent):
             return 1.0
-        return float(usual / sent.mean()) if sent.sum() else 0.0
+        return float(self._usual_departure(model) / sent.mean()) if sent.sum() else 0.0
 
     def _due_defaults(self, model: Model) -> Bools:
         events, stamps, now = self.events, self.ids.stamps, model.clock

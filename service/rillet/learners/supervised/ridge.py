@@ -27,7 +27,7 @@ FRAME_FIELDS = "center inverse_scale"
 FRAME = uniform_record(np.float64, FRAME_FIELDS)
 """A number's scale when it was first known. Sums hold only while it stays the same."""
 _TOTALS_FIELDS = "weight squares solved_weight penalty inputs"
-_PROJECTIONS = 512
+PROJECTIONS = 512
 """Inputs share so many. One more row holds each unit's bias."""
 _FIELDS_READ = np.inf, np.inf, 4, 2
 _BIAS_SPREAD, _CONSTANT = 0.7, 3.0
@@ -58,9 +58,9 @@ def _fill_uniform(seed: np.uint64, values: F64) -> None:
 
 
 @functools.lru_cache(64)
-def _pool(seed: int, inputs: float, units: int) -> F32:
+def projections(seed: int, inputs: float, units: int) -> F32:
     """The projections for rows of about so many inputs."""
-    draws = np.empty(2 * (_PROJECTIONS + 1) * units)
+    draws = np.empty(2 * (PROJECTIONS + 1) * units)
     _fill_uniform(np.uint64(seed), draws)
     values, chances = draws.reshape(2, -1, units)
     values = (2 * values - 1) * math.sqrt(3 / units)
@@ -76,7 +76,7 @@ def read_features(
 ) -> None:
     frames, pool, numbers = sums.frames, sums.pool, rows.numbers
     share, count = 1 / math.sqrt(sums.totals[0].inputs), as_int(1)
-    inputs.slots[0], inputs.values[0] = _PROJECTIONS, 1
+    inputs.slots[0], inputs.values[0] = PROJECTIONS, 1
     linear, units = features[:LINEAR], features[LINEAR : sums.targets.shape[1]]
     for at in range(LINEAR):
         linear[at] = 0
@@ -93,14 +93,14 @@ def read_features(
         linear[1 + column % (LINEAR - 1)] += share * value
         if abs(value) > _LINEAR_UP_TO:
             value = math.copysign(_LINEAR_UP_TO * (1 + math.log(abs(value) / _LINEAR_UP_TO)), value)
-        inputs.slots[count], inputs.values[count] = column % _PROJECTIONS, value
+        inputs.slots[count], inputs.values[count] = column % PROJECTIONS, value
         count += 1
     keys: U64 = rows.lookups.keys
     for at in range(rows.tokens.starts[row], rows.tokens.starts[row + 1]):
         bits = as_int(keys[at] >> np.uint64(1))
         sign = 1.0 if bits & 1 else -1.0
         linear[1 + (bits >> 20) % (LINEAR - 1)] += share * sign
-        inputs.slots[count], inputs.values[count] = (bits >> 1) % _PROJECTIONS, sign
+        inputs.slots[count], inputs.values[count] = (bits >> 1) % PROJECTIONS, sign
         count += 1
     weigh(pool, inputs, count, units)
     for at in range(len(units)):
@@ -166,7 +166,7 @@ class Ridge(Stateful):
 
     def sums(self) -> Sums:
         pool = (
-            _pool(self._seed, self.totals["inputs"].item(), self.targets.shape[1] - LINEAR)
+            projections(self._seed, self.totals["inputs"].item(), self.targets.shape[1] - LINEAR)
             if len(self.products)
             else self.weights
         )
