@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from rillet.engine.manifest import Manifest
 from rillet.store.keys import model_keys
@@ -166,3 +167,12 @@ def test_restoring_a_damaged_snapshot_says_so_and_changes_nothing(api, create, r
     refusal = ok(api.post(f"{model}/snapshots/old/restore"), 409)
     assert "the snapshot is damaged" in refusal["detail"]
     assert answers(api, model) == before
+
+
+@pytest.mark.parametrize(("live", "other"), [("mean", "median"), ("median", "mean")])
+def test_a_regressors_challenger_is_judged_by_the_live_objective(api, create, live, other):
+    model = create("regressor", algorithm="linear", objective=live)
+    ok(api.put(f"{model}/challengers/other", json={"algorithm": "linear", "objective": other}), 201)
+    skewed = np.random.default_rng(0).exponential(size=20_000)
+    ok(api.post(f"{model}/events", json=[{"x": n % 2, "y": y} for n, y in enumerate(skewed)]))
+    assert ok(api.get(f"{model}/challengers/other"))["verdict"] == "worse"

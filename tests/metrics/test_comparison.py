@@ -46,6 +46,15 @@ def test_rounding_is_no_lead():
     assert compared(np.ones(2000), np.ones(2000) - 1e-12)["verdict"] == "undecided"
 
 
+def test_a_contest_starts_again_on_squares():
+    comparison = Comparison()
+    comparison.update(np.ones(600), np.zeros(600))
+    comparison.update(np.full(30, 3.0), np.full(30, 1e200), squared=True)
+    report = comparison.report()
+    assert (report["events"], report["live_loss"], report["verdict"]) == (30, 9, "undecided")
+    assert 1e300 < report["challenger_loss"] < np.inf
+
+
 def test_a_challenger_outlives_a_bad_start():
     challenger = np.repeat([50, 0.9], [500, 2500])
     assert compared(np.ones(3000), challenger)["verdict"] == "better"

@@ -202,7 +202,8 @@ class Model(Stateful):
             for challenger in self.challengers.values():
                 # A challenger's caps must not turn away what the live model takes.
                 if challenger.admits(rows):
-                    challenger.comparison.update(losses, challenger.learn(rows, self.clock)[1])
+                    _, its_losses = challenger.learn(rows, self.clock)
+                    challenger.comparison.update(losses, its_losses, self.live.squares_losses)
             self.side.learned(self, rows, outputs)
             if render:
                 predictions += self.render(rows, outputs)

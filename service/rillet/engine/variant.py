@@ -10,7 +10,7 @@ from rillet.learners.base import Learner, Outputs
 from rillet.learners.estimator import Estimator
 from rillet.learners.registry import as_stored, parse_spec
 from rillet.learners.spec import Spec
-from rillet.metrics.comparison import Comparison
+from rillet.metrics.comparison import Comparison, SquaresLosses
 from rillet.metrics.scorecard import Scorecard
 from rillet.state.stateful import PART, State, Stateful, Stored
 
@@ -53,6 +53,11 @@ class Variant(Stateful):
     @property
     def learner(self) -> Learner[Any]:
         return self.estimator.learner
+
+    @property
+    def squares_losses(self) -> bool:
+        scorer = self.scorecard.scorer
+        return isinstance(scorer, SquaresLosses) and scorer.squares_losses(self.learner.last_step())
 
     def admits(self, batch: Batch) -> bool:
         try:

@@ -1,8 +1,11 @@
 """Says whether a challenger's lead over the live model is more than noise."""
 
+from abc import ABC, abstractmethod
+from typing import Any
+
 import numpy as np
 
-from rillet.kernels import F64, I64, kernel
+from rillet.kernels import F64, I64, LARGEST, kernel
 from rillet.learners.base import Json
 from rillet.metrics.tally import SHRINK, mean_of
 from rillet.state.stateful import FIXED, Count, Stateful, Stored
@@ -18,14 +21,22 @@ MIN_LEAD = 0.001
 _SLOTS = MAX_WINDOW_BLOCKS + 1
 
 
+class SquaresLosses(ABC):
+    """A scorer whose models may aim at the least square of its loss."""
+
+    @abstractmethod
+    def squares_losses(self, learner: Any) -> bool:
+        """Whether this one does, so that its challengers are to be compared on that."""
+
+
 @kernel(holds_gil=True)
-def _add(live: F64, challenger: F64, blocks: int, sums: F64, counts: I64) -> int:
+def _add(live: F64, challenger: F64, squared: bool, blocks: int, sums: F64, counts: I64) -> int:
     """Sides are counted apart, since recommenders need not sample the same events."""
     for row in range(len(live)):
         slot = blocks % _SLOTS
         for side, loss in enumerate((live[row], challenger[row])):
             if not np.isnan(loss):
-                sums[slot, side] += loss * SHRINK
+                sums[slot, side] += (min(loss * loss, LARGEST) if squared else loss) * SHRINK
                 counts[slot, side] += 1
         if min(counts[slot, 0], counts[slot, 1]) == BLOCK_LOSSES:
             blocks += 1
@@ -61,15 +72,23 @@ def _verdict(means: F64) -> str:
 class Comparison(Stateful):
     """The window is the later half of the contest, so that a slow start is forgiven."""
 
-    stored = Stored({"blocks": Count, "{sums,counts}": FIXED})
+    stored = Stored(
+        {"blocks": Count, "{sums,counts}": FIXED, "squared": bool},
+        name="comparison",
+        upgrades=[lambda state: state | {"squared": False}],
+    )
 
     def __init__(self) -> None:
-        self.blocks = 0
+        self.blocks, self.squared = 0, False
         self.sums = np.zeros((_SLOTS, 2))
         self.counts = np.zeros((_SLOTS, 2), np.int64)
 
-    def update(self, live_losses: F64, challenger_losses: F64) -> None:
-        self.blocks = _add(live_losses, challenger_losses, self.blocks, self.sums, self.counts)
+    def update(self, live: F64, challenger: F64, squared: bool = False) -> None:
+        """Takes each side's losses. A contest that was held on the other measure starts again."""
+        if squared != self.squared:
+            self.blocks, self.squared = 0, squared
+            self.sums[:] = self.counts[:] = 0
+        self.blocks = _add(live, challenger, squared, self.blocks, self.sums, self.counts)
 
     def report(self) -> Json:
         length = min(max(self.blocks // 2, MIN_WINDOW_BLOCKS), MAX_WINDOW_BLOCKS, self.blocks)

@@ -7,6 +7,7 @@ import numpy as np
 from rillet.events.batch import Batch
 from rillet.kernels import F64, kernel
 from rillet.learners.base import Outputs
+from rillet.metrics.comparison import SquaresLosses
 from rillet.metrics.errors import ERRORS, ErrorScorer, floats
 from rillet.metrics.tally import Measures, Span
 
@@ -17,7 +18,7 @@ def _cover(lows: F64, highs: F64, truths: F64, covered: F64) -> None:
         covered[row] = lows[row] <= truths[row] <= highs[row]
 
 
-class ValueScorer(ErrorScorer):
+class ValueScorer(ErrorScorer, SquaresLosses):
     columns = (*ERRORS, "covered")
     measure = loss = "mae"
 
@@ -28,8 +29,11 @@ class ValueScorer(ErrorScorer):
         _cover(floats(outputs, "low"), floats(outputs, "high"), truths, scores[-1])
         return scores
 
+    def squares_losses(self, learner: Any) -> bool:
+        return bool(learner.objective == "mean")
+
     def headline(self, learner: Any) -> str:
-        return "mae" if learner.objective == "median" else "rmse"
+        return "rmse" if self.squares_losses(learner) else "mae"
 
     def baseline_loss(self, learner: Any, span: Span) -> float | None:
         return self._naive_mae(span)
