@@ -37,6 +37,8 @@ _MAX_HELD_BYTES = 256 * MIB
 _NOT_AVAILABLE = frozenset({"", "na", "n/a", "nan"})
 _DECLARE = "declare the field a category in the spec's features"
 _DIGIT = re.compile(r"\d")
+_CODE = r"^(0\d+|\d{16,})$"
+"""Digits that a number would not give back, as in a SKU or a barcode."""
 
 _Rewrite = Callable[[], pa.Array]
 """Gives a column in standard notation, once the dialect is settled."""
@@ -96,7 +98,7 @@ class Dialect:
         """A spreadsheet has no `delimiter`, and its cells of numbers show no decimal mark."""
         if options.decimal not in (None, ".", ","):
             raise Invalid(f"decimal must be '.' or ','; received {shown(options.decimal or '')}")
-        self.verbatim = verbatim_fields(schema)
+        self.verbatim, self.keeps_text = verbatim_fields(schema), schema.keeps_text
         self.ids = IdColumns(id_fields(schema) if delimiter else frozenset())
         self.delimited = delimiter is not None
         self.date_format = options.date_format
@@ -178,6 +180,8 @@ class Dialect:
                 others = self._study_dates(texts, field)
                 return lambda: pc.coalesce(map_distinct(texts, convert), others())
         if mostly(is_number):
+            if self.keeps_text and pc.any(pc.match_substring_regex(given, _CODE)).as_py():
+                return None
             return self._study_numbers(texts, field)
         if not all(map(is_iso_date, figures)) and mostly(is_date):
             return self._study_dates(texts, field)
