@@ -93,6 +93,21 @@ def test_a_recommender(rillet, name):
     assert rillet.json("recommend", name, "account", "--candidate", "00")["items"]
 
 
+def test_a_recommenders_rules_catalogue_and_users(rillet, name):
+    rillet("create", name, "recommender")
+    rillet("send", name, "-", input="user,item\nann,mug\nbob,mug\nbob,pot\nbob,jar\n")
+    rillet("items", name, "-", input="item;title;price;sku\npot;Pot;30;12\njar;Jam jar;4,5;007\n")
+    rules = "--where", '{"price": {"max": 5}}', "--fields", "title"
+    [jar] = rillet.json("recommend", name, "ann", *rules)["items"]
+    held = rillet.json("catalogue", name, "jar")
+    assert (jar["title"], held["price"], held["sku"]) == ("Jam jar", 4.5, "007")
+    assert "'colour'" in rillet("similar", name, "mug", "--where", '{"colour": "red"}').stderr
+    assert [entry["item"] for entry in rillet.json("user", name, "ann")["history"]] == ["mug"]
+    rillet("forget", "item", name, "jar")
+    assert json.loads(rillet("catalogue", name).stdout)["item"] == "pot"
+    assert [entry["item"] for entry in rillet.json("recommend", name, "ann")["items"]] == ["pot"]
+
+
 def test_markup_and_escapes_show_as_text(rillet, name, api):
     nasty, shown = "[red]\x1b[2j\x9b:smile:[/x]", "[red]\\x1b[2j\\x9b:smile:[/x]"
     rillet("create", name, "anomaly algorithm=gaussian key_field=host")

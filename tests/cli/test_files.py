@@ -142,3 +142,54 @@ def test_a_closed_pipe_ends_predict_quietly(model, long_table):
         process.stdout.close()
         assert process.stderr.read() == "warning: the model has never learned 'x'\n"
         assert process.wait() == 141
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("users.txt", "007\r\n\r\nbob\r\n"),
+        ("users.csv", "\ufeffUser\n007\nbob"),
+        ("users.csv", "email;User\na@example.com;007\nb@example.com;bob\n"),
+        ("users.jsonl", '{"user": "007"}\n{"user": "bob"}\n'),
+    ],
+)
+def test_a_mailing_has_a_line_for_each_user(rillet, name, tmp_path, file, text):
+    rillet("create", name, "recommender")
+    rillet("send", name, "-", input="user,item\n007,mug\nbob,pot\n")
+    (tmp_path / file).write_text(text)
+    lines = rillet("recommend", name, "--users", tmp_path / file).stdout.splitlines()
+    lists = [(one["user"], [e["item"] for e in one["items"]]) for one in map(json.loads, lines)]
+    assert lists == [("007", ["pot"]), ("bob", ["mug"])]
+    (tmp_path / "other.csv").write_text("email,name\na@example.com,Ann\n")
+    failed = rillet("recommend", name, "--users", tmp_path / "other.csv", code=BAD_INPUT)
+    assert "'user' is missing" in failed.stderr
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_evaluate_scores_a_recommender_on_the_next_visit(rillet, tmp_path, suffix):
+    def saved(name, rows):
+        path, frame = tmp_path / f"{name}.{suffix}", pd.DataFrame(rows)
+        if suffix == "csv":
+            frame.to_csv(path, index=False)
+        else:
+            frame.to_json(path, orient="records", lines=True)
+        return path
+
+    def visit(hour, user, steps, kind="view"):
+        """Each user keeps to one of 20 aisles of 12 items."""
+        items = (f"0{user % 20}-{(user // 20 + step) % 12}" for step in steps)
+        return [{"User": user, "item": i, "type": kind, "timestamp": 3600 * hour} for i in items]
+
+    first = [event for user in range(240) for event in visit(1 + user, user, range(5))]
+    last = [event for user in range(60) for event in visit(300, user, (5, 6))]
+    last += [event for user in range(60) for event in visit(300, user, (7, 8, 9), "impression")]
+    whole = saved("whole", first + last)
+    [result] = rillet.json("evaluate", whole, "recommender", "--holdout", 0.2)
+    metrics = result["metrics"]
+    assert metrics["overall"] == pytest.approx({"events": 300, "precision_at_10": 0.2, "lists": 60})
+    assert metrics["baseline"]["precision_at_10"] < 0.05
+    apart = "evaluate", saved("first", first), "recommender"
+    assert rillet.json(*apart, "--test", saved("last", last))[0]["metrics"] == metrics
+    assert "precision_at_10" in rillet("evaluate", whole, "recommender", "--holdout", 0.2).stdout
+    assert "no next visit" in rillet(*apart, "--holdout", 0.2, code=BAD_INPUT).stderr
+    assert "no labels" in rillet(*apart, "--label-delay", 5, code=BAD_INPUT).stderr

@@ -87,6 +87,20 @@ def test_recommendations(client, new):
     assert listed(client.recommend(name, "..", candidate=[0, 1])) == {"0", "1"}
 
 
+def test_rules_lists_for_many_and_the_catalogue(client, new):
+    name = new("recommender")
+    client.learn(name, [{"user": u, "item": i} for u in range(9) for i in range(u, u + 3)])
+    client.upsert_items(name, [{"item": item, "price": item} for item in range(11)])
+    rules = {"where": {"price": {"min": 9}}, "exclude": (n for n in [10]), "fields": "price"}
+    lists = client.recommend_many(name, np.arange(2100), **rules)["lists"]
+    assert [one["user"] for one in lists] == [*map(str, range(2100))]
+    assert [item["price"] for item in lists[-1]["items"]] == [9]
+    assert client.item(name, 9)["price"] == 9
+    client.forget_item(name, 9)
+    assert client.items(name, limit=3)["total"] == 10
+    assert [entry["item"] for entry in client.user(name, 8)["history"]] == ["10", None, "8"]
+
+
 def test_challengers_snapshots_and_export(client, new):
     name, copy = new(), new()
     client.add_challenger(name, "slow", algorithm="linear", decay=0.5)

@@ -70,12 +70,14 @@ def _spooled(stack: ExitStack, path: str) -> str:
 
 def _check_kind(spec: Content, trial: _Trial) -> None:
     kind = spec.get("steps", [spec])[-1]["kind"]
-    if (trial.is_frozen or trial.label_delay) and kind not in ("classifier", "regressor"):
+    needs_labels = trial.label_delay or (trial.is_frozen and kind != "recommender")
+    if needs_labels and kind not in ("classifier", "regressor"):
         raise Invalid(f"a {kind} has no labels to hold back; evaluate it without these options")
 
 
-def _run(client: "Client", name: str, trial: _Trial, progress: reading.Progress) -> None:
-    from rillet.client.replay import Replay
+def _run(client: "Client", name: str, trial: _Trial, progress: reading.Progress) -> Content:
+    """Returns the model's metrics."""
+    from rillet.client.replay import Replay, rows_between
 
     file, replay, cut = trial.file, Replay(client, name, progress.advance), math.inf
     if trial.holdout:
@@ -87,18 +89,29 @@ def _run(client: "Client", name: str, trial: _Trial, progress: reading.Progress)
         replay.learn_late(file, trial.label_delay, stop=cut)
     else:
         replay.learn(file, cut)
-    if trial.is_frozen:
-        client.reset_metrics(name)
-        replay.learn_late(trial.test or file, math.inf, 0 if trial.test else int(cut))
+    test, start = (trial.test, 0) if trial.test else (file, int(cut) if trial.holdout else 0)
+    if trial.is_frozen and client.model(name)["spec"]["kind"] == "recommender":
+        from rillet.cli.next_visit import score_next_visit
+
+        schema = client.schema(name)
+        learned = rows_between(file.chunks(schema), 0, cut)
+        held_out = rows_between(test.chunks(schema), start, math.inf)
+        metrics = score_next_visit(client, name, learned, held_out)
+    else:
+        if trial.is_frozen:
+            client.reset_metrics(name)
+            replay.learn_late(test, math.inf, start)
+        metrics = client.model(name)["metrics"]
     skipped = [*{(skip["row"], skip["detail"]): skip for skip in replay.skipped}.values()]
     reading.warn_of_skips(skipped, len(skipped))
+    return metrics
 
 
 def _print_results(results: list[Content]) -> None:
     rows = []
     for result in results:
         metrics = result["metrics"]
-        headline = views.headline(metrics)
+        headline = views.headline({"recent": {}} | metrics)
         others = {k: v for k, v in metrics["overall"].items() if k != metrics["measure"]}
         rows.append({"spec": result["given"], **headline, **others, "seconds": result["seconds"]})
     print_table(rows)
@@ -121,7 +134,8 @@ def evaluate(
 ) -> None:
     """Compare specs on a file, leaving no model behind.
 
-    Each row is predicted before it is learned. --set applies to every spec.
+    Each row is predicted before it is learned. --set applies to every spec. A frozen recommender is
+    scored by its precision at 10 on the next visit, beside that of the best sellers.
     """
     if holdout is not None and (test or not 0 < holdout < 1):
         raise typer.BadParameter("give a share between 0 and 1, or --test", param_hint="--holdout")
@@ -141,9 +155,9 @@ def evaluate(
         for name, given in zip(names, specs, strict=True):
             started = time.monotonic()
             with reading.progress_bar(given) as progress:
-                _run(client, name, trial, progress)
+                metrics = _run(client, name, trial, progress)
             seconds = round(time.monotonic() - started, 2)
             model = client.model(name)
-            scores = {"spec": model["spec"], "events": model["events"], "metrics": model["metrics"]}
+            scores = {"spec": model["spec"], "events": model["events"], "metrics": metrics}
             results.append({"given": given, **scores, "seconds": seconds})
     report(results, as_json, _print_results)

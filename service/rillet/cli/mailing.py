@@ -19,24 +19,18 @@ _PLAIN_SUFFIXES = {"", ".txt", ".csv"}
 _TABLE_MARKS = frozenset(',;\t"{[')
 
 
-def _from_table(path: str, field: str) -> Iterator[Any]:
-    import msgspec
-
-    from rillet.client.files import File, rows_of
+def _from_table(path: str, field: str) -> Iterator[str]:
+    from rillet.cli.records import read_fields
+    from rillet.client.files import File
 
     schema = Schema((Role("user", (field,), "id"),), features=False)
-    for chunk in File(path).chunks(schema):
-        rows = rows_of(chunk)
-        records = map(msgspec.json.decode, rows) if isinstance(rows, list) else rows.to_pylist()
-        for number, record in enumerate(records, chunk.first_row + 1):
-            fields = record if isinstance(record, dict) else {field: record}
-            user = next((v for key, v in fields.items() if normal_text(key) == field), None)
-            if user in (None, ""):
-                raise Invalid(f"the required field {field!r} is missing", row=number, field=field)
-            yield user
+    for number, [user] in enumerate(read_fields(File(path).chunks(schema), [field]), 1):
+        if not user:
+            raise Invalid(f"the required field {field!r} is missing", row=number, field=field)
+        yield user
 
 
-def read_users(path: str, field: str) -> Iterator[Any]:
+def read_users(path: str, field: str) -> Iterator[str]:
     """One id a line, or the users' column of any table that `rillet send` reads."""
     if path == "-" or Path(path).suffix.lower() in _PLAIN_SUFFIXES:
         with sys.stdin if path == "-" else Path(path).open(encoding="utf-8-sig") as lines:

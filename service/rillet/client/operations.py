@@ -1,6 +1,6 @@
 """The operations on models, their lists, versions and stored data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any, SupportsIndex, TypedDict, Unpack, cast
@@ -137,7 +137,9 @@ class Operations(RowOperations, BackupOperations):
         self, name: str, users: Iterable[Id], n: int = 10, **filters: Unpack[Filters]
     ) -> Steps[Lists]:
         """A list for each user, in their order, in as many requests as that takes."""
-        query, rest = {"n": n, **filters}, iter([users] if isinstance(users, str) else users)
+        # An iterator would be spent by the first request.
+        query = {k: [*v] if isinstance(v, Iterator) else v for k, v in {"n": n, **filters}.items()}
+        rest = iter([users] if isinstance(users, str) else users)
         depth = max(n + filters.get("offset", 0), 1)
         step = max(min(PLACES_PER_REQUEST // depth, USERS_PER_REQUEST), 1)
         whole: Any = {"lists": []}

@@ -119,16 +119,15 @@ def test_a_users_own_interval_comes_first():
 
 
 def test_with_include_seen_what_is_due_comes_first():
-    shop = Shop()
+    shop, milk = Shop(), [[] for _ in range(5)]
     shop.learn(groceries())
     for user in range(40):
-        top = shop.top(user=user, n=2, include_seen=True, timestamp=START + 70 * DAY + user)
-        if (70 + user) % 20 == 0:
-            assert set(top) == {"milk", "soap"}
-        elif (70 + user) % 5 == 0:
-            assert top[0] == "milk"
-        elif (69 + user) % 5 == 0:
-            assert top[0] != "milk"
+        reply = shop.reply(user=user, n=400, include_seen=True, timestamp=START + 70 * DAY + user)
+        scores = {entry["item"]: entry["score"] for entry in reply["items"]}
+        due = {item for item, every in (("milk", 5), ("soap", 20)) if (70 + user) % every == 0}
+        assert set([*scores][: len(due)]) == due
+        milk[(70 + user) % 5].append(scores["milk"])
+    assert min(milk[0]) > 10 * max(milk[1])
 
 
 @pytest.mark.parametrize("as_events", [False, True])

@@ -8,7 +8,7 @@ import numpy as np
 from rillet.events.schema import normal_text
 from rillet.events.texts import Texts
 from rillet.kernels import F64, Array, Bools
-from rillet.learners.recommend.spec import RecommenderSpec
+from rillet.learners.recommend.spec import WITHDRAWALS, RecommenderSpec
 from rillet.state.records import RecordArray, record
 
 TYPE_BITS = 16
@@ -18,11 +18,6 @@ _FIRST_NAMED = 2
 MAX_NAMED = TYPE_BITS - _FIRST_NAMED
 Names = Annotated[list[str], msgspec.Meta(max_length=MAX_NAMED)]
 
-WITHDRAWALS = frozenset(
-    {"dislike", "unlike", "not_interested", "refund", "return", "remove_from_cart"}
-)
-"""At a weight of 0, these also take back the interest that the user showed before."""
-NO_INTEREST = WITHDRAWALS | {"impression"}
 CARTS = frozenset({"cart", "add_to_cart"})
 
 TYPES = record(weights=("<f8", TYPE_BITS), seen="<u2", carts="<u2")
@@ -37,19 +32,11 @@ class Meanings(NamedTuple):
     withdraws: Bools
 
 
-def weight_of(name: str, spec: RecommenderSpec) -> float:
-    return spec.type_weights.get(name, 0.0 if name in NO_INTEREST else 1.0)
-
-
-def _is_seen(name: str, spec: RecommenderSpec) -> bool:
-    return spec.seen_types is None or name in spec.seen_types
-
-
 def type_table(names: list[str], spec: RecommenderSpec) -> RecordArray:
     table = np.zeros(1, TYPES)
-    table["weights"][0, : _FIRST_NAMED + len(names)] = 1, 1, *(weight_of(n, spec) for n in names)
+    table["weights"][0, : _FIRST_NAMED + len(names)] = 1, 1, *(spec.weight_of(n) for n in names)
     bits = {name: 1 << place for place, name in enumerate(names, _FIRST_NAMED)}
-    seen = sum(bit for name, bit in bits.items() if _is_seen(name, spec))
+    seen = sum(bit for name, bit in bits.items() if spec.is_seen(name))
     table["seen"] = SEEN | seen | (UNSEEN if spec.seen_types is None else 0)
     table["carts"] = sum(bit for name, bit in bits.items() if name in CARTS)
     return table
@@ -69,9 +56,9 @@ def read_types(types: Texts, ratings: F64, names: list[str], spec: RecommenderSp
         name = normal_text(text)
         if name not in names and len(names) < MAX_NAMED:
             names.append(name)
-        unnamed = SEEN if _is_seen(name, spec) else UNSEEN
+        unnamed = SEEN if spec.is_seen(name) else UNSEEN
         bit = 1 << _FIRST_NAMED + names.index(name) if name in names else unnamed
-        weight = weight_of(name, spec)
+        weight = spec.weight_of(name)
         codes[text] = len(meanings)
         meanings.append((weight, bit, not weight and name in WITHDRAWALS, not name))
     rows = (

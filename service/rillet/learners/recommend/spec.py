@@ -19,6 +19,11 @@ TYPE_WEIGHTS = {
     "purchase": 4.0,
     "dislike": 0.0,
 }
+WITHDRAWALS = frozenset(
+    {"dislike", "unlike", "not_interested", "refund", "return", "remove_from_cart"}
+)
+"""At a weight of 0, these also take back the interest that the user showed before."""
+NO_INTEREST = WITHDRAWALS | {"impression"}
 
 
 class RecommenderSpec(Spec):
@@ -56,6 +61,12 @@ class RecommenderSpec(Spec):
     max_items: int = Field(
         500_000, ge=1, le=10_000_000, description="The least recently active go first."
     )
+
+    def weight_of(self, event_type: str) -> float:
+        return self.type_weights.get(event_type, 0.0 if event_type in NO_INTEREST else 1.0)
+
+    def is_seen(self, event_type: str) -> bool:
+        return self.seen_types is None or event_type in self.seen_types
 
     def roles(self, purpose: Purpose) -> list[Role]:
         roles = [
