@@ -33,8 +33,14 @@ MIGRATED = re.compile(
     r"|.*\.trail\.columns"
     # A pickle's bytes differ each time that it is made.
     r"|.*\.pickle"
+    # A recommender's records gained fields for visits and repeats, and its blend a second case.
+    r"|catalogue\.items\.data"
+    r"|.*\.memory\.(blend\.\w+|(blocks|chains|clock|items|leaders|scale|stock)\.data)"
 )
 """Keys that an upgrade drops or rewrites."""
+NEXT_CLICK_AND_VISIT = [
+    f"next_{case}_{measure}" for case in ("click", "visit") for measure in ("hit_rate", "sampled")
+]
 
 
 def within_rounding(expected):
@@ -43,6 +49,14 @@ def within_rounding(expected):
     if isinstance(expected, list):
         return [within_rounding(value) for value in expected]
     return pytest.approx(expected, rel=1e-3, abs=1e-4) if isinstance(expected, float) else expected
+
+
+def assert_like(listed, old):
+    """Blended scores deliberately differ, since more candidates share them."""
+    assert (listed["strategy"], len(listed["items"])) == (old["strategy"], len(old["items"]))
+    if old["strategy"] == "factorization":
+        assert listed["items"] == within_rounding(old["items"])
+    assert {e["item"] for e in listed["items"]} == {e["item"] for e in old["items"]}
 
 
 def test_every_algorithm_has_a_fixture():
@@ -102,7 +116,35 @@ def test_every_stored_value_is_kept_or_migrated(fixture):
 def test_a_checkpoint_answers_as_it_did(api, redis_server, path, fixture, name):
     fixture.put(redis_server.client, name, with_log=False)
     answers = checkpoint_answers(api, f"/v1/models/{name}", fixture.questions)
-    assert answers == within_rounding(json.loads(answers_path(path).read_text()))
+    expected = json.loads(answers_path(path).read_text())
+    if "list" in expected:
+        added = {key: answers["overall"].pop(key) for key in NEXT_CLICK_AND_VISIT}
+        assert not any(added.values())
+        for key in "list", "catalogue":
+            assert_like(answers.pop(key), expected.pop(key))
+    assert answers == within_rounding(expected)
+
+
+def test_a_stored_recommender_keeps_its_users_and_filters_on_hashes(api, redis_server, name):
+    model = f"/v1/models/{name}"
+    fixture = Fixture.read(FOLDER / "format-1/recommender-auto.msgpack.xz")
+    fixture.put(redis_server.client, name, with_log=False)
+    user, path = fixture.questions[0]["user"], FOLDER / "format-1/recommender-auto.checkpoint.json"
+    led = {item for e in json.loads(path.read_text())["list"]["items"] for item in e["because"]}
+    history = {e["item"]: e["seen"] for e in ok(api.get(f"{model}/users/{user}"))["history"]}
+    assert all(history[item] for item in led)
+
+    def asked(**query):
+        reply = ok(api.post(f"{model}/recommendations", json=query))
+        return [entry["item"] for entry in reply["items"]], reply.get("resend", {}).get("fields")
+
+    assert asked(where={"categories": "tea"}) == (["new"], None)
+    assert asked(where={"price": {"max": 100}}) == (["new"], ["price"])
+    assert asked(where={"price": {"min": 100}}) == ([], ["price"])
+    assert ok(api.get(f"{model}/items/new"))["resend"]
+    ok(api.post(f"{model}/items", json={"item": "new", "categories": ["tea"], "price": 4}))
+    assert asked(where={"price": {"max": 100}}) == (["new"], None)
+    assert "resend" not in ok(api.get(f"{model}/items/new"))
 
 
 def test_an_export_answers_as_it_did(api, fixture, name):
