@@ -33,6 +33,10 @@ def test_feeds_a_running_service(service, client):
     clicks = client.metrics(Clicks.name)
     assert clicks["recent"]["log_loss"] < clicks["recent_baseline"]["log_loss"]
     assert clicks["labels"]["pending"] and client.challengers(Clicks.name)
+    products = client.metrics("demo-products")
+    assert products["overall"]["next_visit_hit_rate"] > products["baseline"]["next_visit_hit_rate"]
+    cheap = client.recommend("demo-products", "u1", where={"price": {"max": 20}}, fields="price")
+    assert [item["price"] <= 20 for item in cheap["items"]] == [True] * 10
     assert client.anomalies("demo-payments") and client.anomalies("demo-servers")
 
 

@@ -1,6 +1,7 @@
 """What the shop's visitors look at, click on and buy."""
 
 import math
+import time
 from typing import Any, ClassVar
 
 from rillet import Client
@@ -13,6 +14,7 @@ GOODS = {
     "office": ["lamp", "notebook", "pen", "stapler", "chair", "shelf"],
     "cycling": ["helmet", "pump", "pannier", "bell", "saddle", "lock"],
 }
+USED_UP = "notebook", "pen"
 COLOURS = ["black", "white", "green", "blue", "red", "yellow"]
 AISLES = {
     aisle: [f"{colour}-{good}" for colour in COLOURS for good in goods]
@@ -21,20 +23,36 @@ AISLES = {
 
 
 class Browsing(Stream):
-    """Each user (`u0`, `u1`, ...) favours one aisle. The sale makes its slow items popular."""
+    """Each user (`u0`, `u1`, ...) favours one aisle. The sale makes its slow items popular.
+
+    Customers have also visited on each of the last days, so the model knows of next visits.
+    """
 
     name = "demo-products"
     spec: ClassVar[dict[str, Any]] = {"kind": "recommender"}
     events_per_s = 50
     ACTIVE_USERS = 500
     EVENTS_PER_USER = 12
+    EARLIER_DAYS, EARLIER_S, DAY_S = 3, 30, 86_400
 
     def create(self) -> None:
         super().create()
         items = [
-            {"item": item, "categories": [aisle]} for aisle in AISLES for item in AISLES[aisle]
+            {
+                "item": item,
+                "categories": [aisle],
+                "title": item.replace("-", " ").capitalize(),
+                "price": self.random.randint(3, 80),
+                "in_stock": self.chance(0.9),
+                "repeatable": item.endswith(USED_UP),
+            }
+            for aisle in AISLES
+            for item in AISLES[aisle]
         ]
         self.client.upsert_items(self.name, items)
+        for days in range(self.EARLIER_DAYS, 0, -1):
+            self.play(time.time() - days * self.DAY_S, self.EARLIER_S, on_sale=False)
+            self.count = 0
 
     def event(self, moment: float, on_sale: bool) -> Event:
         user = self.count // self.EVENTS_PER_USER + self.random.randrange(self.ACTIVE_USERS)
