@@ -8,7 +8,7 @@ import numpy as np
 from rillet.events.batch import Batch
 from rillet.events.schema import derived_field, normal_text, source_field
 from rillet.events.texts import Texts, starts_of
-from rillet.kernels import F32, F64, I64, U64, Array, as_int, inner_kernel, kernel
+from rillet.kernels import F32, F64, I64, U64, Array, Bools, as_int, inner_kernel, kernel
 from rillet.learners.common.ids import NONE, Index, claim, find, release
 from rillet.state.records import RecordArray, record
 
@@ -43,6 +43,8 @@ class Listings(NamedTuple):
 class Selection(NamedTuple):
     """What a list's filters and boosts make of the catalogue."""
 
+    allowed: Bools
+    """By row. Empty if all are."""
     factors: F32
     """By row, what a score is multiplied by: 0 leaves the item out. Empty for 1 everywhere."""
     largest: float
@@ -53,7 +55,9 @@ class Selection(NamedTuple):
 
 
 _NO_ROWS = np.zeros(0, np.int64)
-EVERYTHING = Selection(np.zeros(0, np.float32), 1.0, False, _NO_ROWS, _NO_ROWS)
+EVERYTHING = Selection(
+    np.zeros(0, np.bool_), np.zeros(0, np.float32), 1.0, False, _NO_ROWS, _NO_ROWS
+)
 
 
 @inner_kernel(inline="llvm")
@@ -62,8 +66,9 @@ def factor_of(listings: Listings, selection: Selection, item: np.uint64) -> floa
     row = find(listings.ids, item)
     if row == NONE:
         return 0.0 if selection.listed_only else 1.0
-    factor = float(selection.factors[row]) if len(selection.factors) else 1.0
-    return 0.0 if not factor or listings.items[row].hidden else factor
+    if (len(selection.allowed) and not selection.allowed[row]) or listings.items[row].hidden:
+        return 0.0
+    return float(selection.factors[row]) if len(selection.factors) else 1.0
 
 
 @inner_kernel(inline="llvm")

@@ -179,23 +179,31 @@ def fill_pool(
     if len(request.candidates):
         return
     sources = CLICK_SOURCES if request.similar else tally.sources
+    is_listed = len(listings.items) > 0
+    is_selective = len(selection.allowed) > 0 or len(selection.factors) > 0
+    for at in range(tally.found if is_selective and is_listed else 0):
+        fetch_bucket(listings.ids, search.found[at].item)
     for group in range(POPULAR):
         shortlist, size = search.shortlist[: _quota(group, sources)], as_int(0)
         # The user's own items were found first.
         stop = min(tally.entries, tally.found) if group == OWN else tally.found
-        for at in range(0 if group == LOOKALIKES and not len(listings.items) else stop):
+        for at in range(0 if group == LOOKALIKES and not is_listed else stop):
             found = search.found[at]
             promise = _promise(search, found, group, request.similar)
             if promise <= 0 or not is_in_reach(shortlist, size, promise * selection.largest):
                 continue
-            if len(selection.factors):
+            if is_selective:
                 promise *= factor_of(listings, selection, found.item)
             if promise > 0 and is_in_reach(shortlist, size, promise):
                 size = offer(shortlist, size, promise, found.item, at)
         for at in range(size):
             fetch_bucket(item_ids, shortlist[at].item)
+            if is_listed:
+                fetch_bucket(listings.ids, shortlist[at].item)
         for at in range(size):
             fetch_hash(item_ids, shortlist[at].item)
+            if is_listed:
+                fetch_hash(listings.ids, shortlist[at].item)
         for at in range(size):
             _add_to_pool(search, item_ids, listings, selection, shortlist[at].item)
     most = _quota(as_int(POPULAR), sources)

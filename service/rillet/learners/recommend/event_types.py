@@ -51,7 +51,7 @@ def read_types(types: Texts, ratings: F64, names: list[str], spec: RecommenderSp
     is_typed, size = len(types.data) > 0, len(ratings)
     given = types.strings() if is_typed else [""]
     codes: dict[str, int] = {}
-    meanings = []
+    meanings: list[tuple[float, int, bool, bool]] = []
     for text in dict.fromkeys(given):
         name = normal_text(text)
         if name not in names and len(names) < MAX_NAMED:

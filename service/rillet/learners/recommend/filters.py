@@ -1,6 +1,6 @@
 """Turns a list's filters and boosts into a factor for each item of the catalogue."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from rillet.learners.recommend.conditions import Boost, Condition
 from rillet.learners.recommend.query import Page
 
 MAX_COLUMNS = 32
-MAX_SELECTIONS, MAX_SELECTED_ROWS = 256, 4_000_000
-"""How many selections are kept for the next list, and the sum of their lengths."""
+MAX_SELECTIONS, MAX_SELECTED_BYTES = 1024, 32 << 20
+"""Of the selections that are kept for the next list."""
 QUICK_ROWS, QUICK_COMPARISONS = 1000, 4_000_000
 """What can be read, and compared, in about 2 ms."""
 LARGEST_FACTOR = 1e30
@@ -42,26 +42,21 @@ class Filtered(NamedTuple):
     hashed_items: int = 0
     """Whose values for those fields are too coarse for the conditions."""
 
+    def size(self) -> int:
+        return sum(part.nbytes for part in self.selection if isinstance(part, np.ndarray))
+
 
 UNFILTERED = Filtered(EVERYTHING)
 
 
-def _keep(cache: dict[Any, Any], key: Any, value: Any, most: int) -> None:
-    """Drops the least recently kept."""
-    cache.pop(key, None)
-    cache[key] = value
-    while len(cache) > most:
-        del cache[next(iter(cache))]
-
-
 class Filters:
-    """All that it holds is a cache: a field's column is read when it is first asked for."""
+    """All that it holds is a cache, from which the least recently used go first."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._columns: dict[str, tuple[int, Column]] = {}
         self._filtered: dict[Rules, Filtered] = {}
-        self._changes = catalogue.changes
+        self._changes, self._bytes = catalogue.changes, 0
 
     def is_slow(self, rules: Rules) -> bool:
         catalogue = self._catalogue
@@ -79,12 +74,14 @@ class Filters:
         if field not in self._columns:
             column = read_column(catalogue, field, catalogue.rows())
         else:
-            changes, column = self._columns[field]
+            changes, column = self._columns.pop(field)
             if changes != catalogue.changes:
                 changed = catalogue.changed_since(changes)
                 kept = column.take(~np.isin(column.rows, changed))
                 column = Column.concat([kept, read_column(catalogue, field, changed)])
-        _keep(self._columns, field, (catalogue.changes, column), MAX_COLUMNS)
+        self._columns[field] = catalogue.changes, column
+        if len(self._columns) > MAX_COLUMNS:
+            del self._columns[next(iter(self._columns))]
         return column
 
     def _apply(self, rules: Rules) -> Filtered:
@@ -105,22 +102,29 @@ class Filters:
         allowed = all_met(rules.required)
         if rules.excluded:
             allowed &= ~all_met(rules.excluded)
-        factors, largest, boosted = allowed.astype(np.float32), 1.0, EVERYTHING.boosted
-        for where, factor in rules.boosts:
-            np.multiply(factors, factor, out=factors, where=all_met(where))
-            np.minimum(factors, LARGEST_FACTOR, out=factors)
+        selection = EVERYTHING._replace(allowed=allowed)
+        if rules.required:
+            selection = selection._replace(listed_only=True, rows=np.flatnonzero(allowed))
         if rules.boosts:
+            factors = allowed.astype(np.float32)
+            for where, factor in rules.boosts:
+                np.multiply(factors, factor, out=factors, where=all_met(where))
+                np.minimum(factors, LARGEST_FACTOR, out=factors)
             largest, boosted = float(factors.max(initial=1)), np.flatnonzero(factors > 1)
-        rows = np.flatnonzero(allowed) if rules.required else EVERYTHING.rows
-        selection = Selection(factors, largest, bool(rules.required), rows, boosted)
+            selection = selection._replace(factors=factors, largest=largest, boosted=boosted)
         return Filtered(selection, (*unknown,), (*coarse,), int(np.count_nonzero(is_coarse)))
 
     def apply(self, rules: Rules) -> Filtered:
         if not any(rules):
             return UNFILTERED
         if self._changes != self._catalogue.changes:
-            self._changes, self._filtered = self._catalogue.changes, {}
-        filtered = self._filtered.get(rules) or self._apply(rules)
-        most = min(MAX_SELECTED_ROWS // (self._catalogue.ids.used + 1), MAX_SELECTIONS)
-        _keep(self._filtered, rules, filtered, max(most, 1))
+            self._changes, self._filtered, self._bytes = self._catalogue.changes, {}, 0
+        if (filtered := self._filtered.pop(rules, None)) is None:
+            filtered = self._apply(rules)
+            self._bytes += filtered.size()
+            while self._filtered and (
+                len(self._filtered) >= MAX_SELECTIONS or self._bytes > MAX_SELECTED_BYTES
+            ):
+                self._bytes -= self._filtered.pop(next(iter(self._filtered))).size()
+        self._filtered[rules] = filtered
         return filtered

@@ -1,6 +1,6 @@
 """Queries in, replies out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from rillet.events.texts import Texts
 from rillet.kernels import U64
 from rillet.learners.base import Json
+from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE
 from rillet.learners.recommend.blend import NEXT_VISIT
 from rillet.learners.recommend.catalogue import Catalogue
@@ -27,6 +28,12 @@ class Ranked(NamedTuple):
     is_personal: bool
     """Whether anything known of the user or the visit led to them."""
     is_new_visit: bool
+
+
+def _reader(texts: Blobs) -> Callable[[int], str]:
+    """For a few rows, this is several times as fast as `Blobs.get`."""
+    data, firsts, lengths = texts.data.data, texts.firsts.data, texts.lengths.data
+    return lambda row: str(data[(first := firsts[row]) : first + lengths[row]], "utf-8")
 
 
 class Lister:
@@ -68,25 +75,22 @@ class Lister:
         if query.candidate == ():
             return Ranked([], False, False)
         listings, user_hash = self._catalogue.listings(), self._hashes[user : user + 1]
-        count = make_list(memory.model(), listings, user_hash, time, self._request, work)
-        page = work.picks[query.offset : count]
-        reasons, tally = work.reasons[: len(page)], work.search.tally[0]
-        sources = int(tally["sources"])
-        named = int(reasons.max()) + 1 if sources > len(page) > 0 else sources
-        rows = work.search.sources["row"][:named]
-        if self._names:
-            names = memory.item_names.get(np.ascontiguousarray(rows)).strings()
-            names += map(self._names.__getitem__, page["item"].tolist())
-        else:
-            names = memory.item_names.get(np.concatenate([rows, page["ref"]])).strings()
-        ranked = zip(names[named:], page["score"].tolist(), reasons.tolist(), strict=True)
+        count, sources, case = make_list(
+            memory.model(), listings, user_hash, time, self._request, work
+        )
+        page, name = work.picks[query.offset : count], _reader(memory.item_names)
+        ranked = zip(page.tolist(), work.reasons[: len(page)].tolist(), strict=True)
         items = [
-            {"item": name, "score": score, "because": [names[at] for at in because if at != NONE]}
-            for name, score, because in ranked
+            {
+                "item": self._names.get(item) or name(row),
+                "score": score,
+                "because": [name(source) for source in because if source != NONE],
+            }
+            for (score, item, row), because in ranked
         ]
         if query.fields:
             self._add_fields(items, np.ascontiguousarray(page["item"]))
-        return Ranked(items, sources > 0, bool(tally["case"] == NEXT_VISIT))
+        return Ranked(items, sources > 0, case == NEXT_VISIT)
 
     def _add_fields(self, items: list[Json], hashes: U64) -> None:
         catalogue, fields = self._catalogue, self._query.fields

@@ -164,7 +164,7 @@ def _explain(
     page: RecordArray,
     reasons: I64,
 ) -> None:
-    """For each pick, the positions of the sources that did most for it, then NONE."""
+    """For each pick, the rows of the sources that did most for it, then NONE."""
     for at in range(len(page)):
         item, best, size = page[at].item, search.shortlist[:REASONS], as_int(0)
         for position in range(search.tally[0].sources if neighbours.shape[1] else 0):
@@ -174,7 +174,7 @@ def _explain(
                 part = ATTRIBUTE_AS_REASON * shared_attributes(listings, source.item, item)
             if part and source.item != item:
                 part *= source.shares[LATEST] + source.shares[HISTORY] + source.shares[WHOLE]
-                size = offer(best, size, part, source.item, position)
+                size = offer(best, size, part, source.item, source.row)
         sort_best_first(best, size)
         for slot in range(REASONS):
             reasons[at, slot] = best[slot].ref if slot < size else NONE
@@ -283,12 +283,15 @@ def make_list(
     time: int,
     request: Request,
     work: Workspace,
-) -> int:
-    """As `rank`, with the page explained. `user_hash` has the one hash."""
+) -> tuple[int, int, int]:
+    """As `rank`, with the page explained. `user_hash` has the one hash.
+
+    Also returns how many items led to it, and the blend's case.
+    """
     user = find(model.user_ids, user_hash[0])
     relation = relation_to_visit(model.histories, user, time, True, model.popularity.clock[0].time)
     size = rank(model, listings, user, time, relation, as_int(SERVED), request, work)
     _explain(
         model.neighbours, listings, work.search, work.picks[request.start : size], work.reasons
     )
-    return size
+    return size, work.search.tally[0].sources, work.search.tally[0].case

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rillet.kernels import F32, inner_kernel
-from rillet.learners.common.ids import NONE
+from rillet.learners.common.ids import NONE, find
 from rillet.learners.common.prefetch import prefetch
 from rillet.learners.recommend.attributes import Listings, is_repeatable
 from rillet.learners.recommend.blend import (
@@ -159,6 +159,8 @@ def score_for_user(model: ModelArrays, listings: Listings, user: int, work: Work
     for at in range(tally.pooled):
         prefetch(popularity.items, search.pool[at].ref)
         fetch_rated(model.ratings, search.pool[at].ref)
+        if len(listings.items):
+            prefetch(listings.attributes, find(listings.ids, search.pool[at].item))
     for at in range(tally.pooled):
         item, row = search.pool[at].item, search.pool[at].ref
         found, born_at = search.found[evidence(search, item)], popularity.items[row].born_at

@@ -116,7 +116,7 @@ class Workspace(NamedTuple):
     picks: RecordArray
     """The result, best first; `ref` is the item's row."""
     reasons: I64
-    """For each item of the page, positions in `search.sources`."""
+    """For each item of the page, the rows of those that led to it."""
 
 
 def _new_workspace() -> Workspace:
