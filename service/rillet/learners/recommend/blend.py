@@ -100,7 +100,7 @@ SIGNALS = {
 SIGNAL_COUNT = len(SIGNALS)
 PRIORS = np.array([*SIGNALS.values()], np.float32).T
 UNITS = 16
-LEARNING_RATES = (0.1, 0.05)
+LEARNING_RATES = (0.1, 0.03)
 MEMORY = 0.9995
 """Old gradients fade, so that the hidden layer never stops adapting."""
 VARIANCE, DRIFT = 0.1, 1e-5

@@ -37,7 +37,7 @@ from rillet.learners.recommend.workspace import (
 from rillet.state.records import RecordArray
 
 NEIGHBOURS, LOOKALIKES, OWN, POPULAR = range(4)
-POOLED = np.array([(72, 1, 160), (24, 0, 24), (24, 0.5, 64), (20, 0.6, 64)])
+POOLED = np.array([(72, 1, 160), (24, 0, 24), (64, 1.5, 192), (20, 0.6, 64)])
 """For each group, how many: at least, for each source, and at most. Leaders count by board."""
 POOLED_BOOSTED = 24
 SCANNED_BOOSTS = 5000

@@ -22,9 +22,9 @@ been served just before it, the same if that was within its visit, and the one b
 SERVED_HITS, CLICK_HITS, VISIT_HITS = range(0, len(HITS), 2)
 PLACES = 10
 # One event in so many is tested: often at first, and where a week has few.
-MIN_INTERVAL, MIN_QUIET_INTERVAL, MAX_INTERVAL = 2, 16, 256
+MIN_INTERVAL, MIN_QUIET_INTERVAL, MAX_INTERVAL = 2, 8, 256
 EVENTS_PER_INTERVAL = 3000
-TESTS_A_WEEK = 1000
+TESTS_A_WEEK = 2000
 SCANNED_PER_EVENT, SCANNED_TO_COMPARE = 16, 1000
 """Without a blend a ranking reads every item, so tests are rarer the more items there are."""
 UNTESTED, SCORED, TAUGHT = range(3)
