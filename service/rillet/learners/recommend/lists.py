@@ -1,8 +1,9 @@
 """Queries in, replies out."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from rillet.events.texts import Texts
@@ -30,10 +31,29 @@ class Ranked(NamedTuple):
     is_new_visit: bool
 
 
-def _reader(texts: Blobs) -> Callable[[int], str]:
+class _FixedTypes:
+    """Calls a kernel whose arguments always have the same types.
+
+    Numba would work them out for each call, which for a model's many arrays takes 20 µs.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._compiled is None:
+            self._compiled = self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        return self._compiled(*arguments)
+
+
+_make_list = _FixedTypes(make_list)
+
+
+def _read(texts: Blobs, rows: Iterable[int]) -> dict[int, str]:
     """For a few rows, this is several times as fast as `Blobs.get`."""
     data, firsts, lengths = texts.data.data, texts.firsts.data, texts.lengths.data
-    return lambda row: str(data[(first := firsts[row]) : first + lengths[row]], "utf-8")
+    return {row: str(data[firsts[row] : firsts[row] + lengths[row]], "utf-8") for row in rows}
 
 
 class Lister:
@@ -75,18 +95,19 @@ class Lister:
         if query.candidate == ():
             return Ranked([], False, False)
         listings, user_hash = self._catalogue.listings(), self._hashes[user : user + 1]
-        count, sources, case = make_list(
+        count, sources, case = _make_list(
             memory.model(), listings, user_hash, time, self._request, work
         )
-        page, name = work.picks[query.offset : count], _reader(memory.item_names)
-        ranked = zip(page.tolist(), work.reasons[: len(page)].tolist(), strict=True)
+        page = work.picks[query.offset : count]
+        picks, reasons = page.tolist(), work.reasons[: len(page)].tolist()
+        names = _read(memory.item_names, {row for _, _, row in picks}.union(*reasons) - {NONE})
         items = [
             {
-                "item": self._names.get(item) or name(row),
+                "item": self._names[item] if row == NONE else names[row],
                 "score": score,
-                "because": [name(source) for source in because if source != NONE],
+                "because": [names[source] for source in because if source != NONE],
             }
-            for (score, item, row), because in ranked
+            for (score, item, row), because in zip(picks, reasons, strict=True)
         ]
         if query.fields:
             self._add_fields(items, np.ascontiguousarray(page["item"]))
