@@ -103,8 +103,8 @@ def score(api, folder, spec):
             others = (f"{peer} {mean:.4f}" for peer, mean in means.items() if peer != best)
             note = ", ".join([f"{len(lists['rillet']):,} lists", *others])
             yield Result(
-                name, f"precision at {PLACES}, {CASES[case]} items", ours, best, means[best], note
+                name, f"precision at {PLACES}, items: {CASES[case]}", ours, best, means[best], note
             )
     for case, each in ratios.items():
-        measure = f"precision / best peer's, {CASES[case]} items, geometric mean"
+        measure = f"precision / best peer's, items: {CASES[case]}, geometric mean"
         yield Result("all", measure, statistics.geometric_mean(each), note=f"worst {min(each):.2f}")
