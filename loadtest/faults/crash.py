@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import count, pairwise
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 
@@ -52,6 +53,8 @@ class Ledger:
 
 
 class CrashRun:
+    spec: ClassVar = {"kind": "classifier", "algorithm": "linear"}
+
     def __init__(self, services, seed):
         self.services, self.seed = services, seed
         self.apis = [service.api() for service in services]
@@ -66,9 +69,8 @@ class CrashRun:
                 return
             marker = f"m{dice.randrange(MARKERS)}"
             size = LARGE_ROWS if dice.random() < 0.005 else dice.randint(1, 20)
-            events = [{marker: dice.random(), "y": dice.random() < 0.5} for _ in range(size)]
             with ledger.in_flight:
-                reply = self._deliver(ledger, dice, events, f"{writer}-{number}")
+                reply = self.teach(ledger, dice, marker, size, f"{writer}-{number}")
                 assert reply["learned"] == size, reply
                 ledger.rows[marker] += size
                 if reply.get("duplicate"):
@@ -76,11 +78,15 @@ class CrashRun:
                 else:
                     ledger.spans.append((reply["events"] - size, reply["events"]))
 
-    def _deliver(self, ledger, dice, events, key):
+    def teach(self, ledger, dice, marker, size, key):
+        events = [{marker: dice.random(), "y": dice.random() < 0.5} for _ in range(size)]
+        return self._deliver(ledger, dice, "events", events, key)
+
+    def _deliver(self, ledger, dice, route, events, key):
         def attempt():
             with suppress(httpx.TransportError):
                 reply = dice.choice(self.apis).post(
-                    f"{MODEL}/events",
+                    f"{MODEL}/{route}",
                     json=events,
                     headers={"Idempotency-Key": key},
                     timeout=ATTEMPT_S,
@@ -133,8 +139,7 @@ class CrashRun:
 
     def run(self, victims, report):
         dice = random.Random(self.seed)
-        spec = {"kind": "classifier", "algorithm": "linear"}
-        self.apis[0].put(MODEL, json=spec).raise_for_status()
+        self.apis[0].put(MODEL, json=self.spec).raise_for_status()
         with ThreadPoolExecutor(WRITERS) as pool:
             writers = [pool.submit(self.write, writer) for writer in range(WRITERS)]
             try:
@@ -162,6 +167,25 @@ class CrashRun:
         }
 
 
+class BanditRun(CrashRun):
+    """Each event is a decision, which is asked for twice, and its reward."""
+
+    spec: ClassVar = {"kind": "bandit", "default_reward": None}
+
+    def teach(self, ledger, dice, marker, size, key):
+        asked = [{"context": {marker: dice.random()}, "actions": [1, 2, 3]} for _ in range(size)]
+        made, again = (self._deliver(ledger, dice, "decide", asked, key) for _ in range(2))
+        assert made["decisions"] == again["decisions"], "a retry was given another choice"
+        rewards = [
+            {"event_id": one["event_id"], "reward": dice.random() * one["actions"][0]["id"]}
+            for one in made["decisions"]
+        ]
+        return self._deliver(ledger, dice, "labels", rewards, f"{key}-rewards")
+
+
+RUNS = {"classifier": CrashRun, "bandit": BanditRun}
+
+
 def _restarted(service):
     try:
         return service.start()
@@ -171,14 +195,14 @@ def _restarted(service):
             raise
 
 
-def crash_run(folder, victims, seed=0, report=print):
+def crash_run(folder, victims, seed=0, report=print, kind="classifier"):
     with ExitStack() as stack:
         # A killed parent cannot remove its temporary folder.
         env = {"TMPDIR": str(folder)}
         first = stack.enter_context(Service(folder / "first", env=env))
         shared = f"unix://{first.data_dir}/redis.sock"
         second = stack.enter_context(Service(folder / "second", "--redis-url", shared, env=env))
-        run = CrashRun([first, second], seed)
+        run = RUNS[kind]([first, second], seed)
         for api in run.apis:
             stack.callback(api.close)
         return run.run(victims, report)
@@ -189,11 +213,12 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--victims", nargs="+", choices=VICTIMS, default=[*VICTIMS])
+    parser.add_argument("--kind", choices=RUNS, default="classifier")
     options = parser.parse_args()
     weights = [VICTIMS[victim] for victim in options.victims]
     victims = random.Random(options.seed).choices(options.victims, weights, k=options.kills)
     with tempfile.TemporaryDirectory(prefix="rillet-crash-") as folder:
-        totals = crash_run(Path(folder), victims, options.seed)
+        totals = crash_run(Path(folder), victims, options.seed, kind=options.kind)
     print(f"Nothing lost or learned twice. Kills: {dict(Counter(victims))}; {totals}")
 
 

@@ -47,7 +47,7 @@ class History:
         if script == "create":
             incarnation, _, spec, _, _, _, manifest, *_ = args
             self.origins[incarnation] = spec, manifest
-        elif script.startswith("append") and reply not in (b"replaced", b"unleased"):
+        elif script.startswith("append") and reply not in (b"replaced", b"unleased", b"outdated"):
             _, _, _, _, token, payload, *_ = args
             header = parse_receipt(reply).header
             if header.token == token:
@@ -86,8 +86,7 @@ class History:
             skipped = {index: why for at, index, why in self.skips if at == header.token}
             header = header._replace(exclusions=header.exclusions | skipped)
             entry = decode_entry(payload)
-            command = entry.parts[0]
-            staged = await self._state(staged_manifest(model, command.op, command.args))
+            staged = await self._state(staged_manifest(model, entry.parts[0]))
             results = Application(model, header, staged, singly=False).run(entry)
             requests = [single for part in entry.parts for single in part.singles()]
             yield model, header, list(zip(requests, results, strict=True))

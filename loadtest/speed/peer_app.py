@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from redis.asyncio import Redis
 from river import anomaly, cluster, compose, feature_extraction, linear_model, preprocessing, reco
 
+from loadtest.quality.bandit_peers import VowpalWabbit
 from loadtest.speed import shapes
 
 CATALOGUE = {"count": 1_000_000, "users": 50_000, "items": 100_000}
@@ -114,6 +115,36 @@ def implicit_app():
     return app
 
 
+class Asked(BaseModel):
+    event_id: int
+    context: dict[str, float]
+    actions: list[str]
+
+
+class Reward(BaseModel):
+    event_id: int
+    reward: float
+
+
+def bandit_app():
+    """Vowpal Wabbit's `cb_explore_adf`, with decisions held in a dict."""
+    app, bandit, waiting = FastAPI(), VowpalWabbit(), {}
+
+    @app.post("/decide")
+    async def decide(asked: Asked):
+        place, choice = bandit.choose(asked.context, [{"id": name} for name in asked.actions])
+        waiting[asked.event_id] = choice
+        return {"id": asked.actions[place], "probability": choice[2]}
+
+    @app.post("/labels")
+    async def reward(given: Reward):
+        if choice := waiting.pop(given.event_id, None):
+            bandit.learn(choice, given.reward)
+        return {"learned": int(bool(choice))}
+
+    return app
+
+
 def pickle_app(redis_url):
     """Loads, teaches and saves a pickle on each request, counting the events that it holds."""
     app, redis = FastAPI(), Redis.from_url(redis_url, max_connections=1000)
@@ -140,4 +171,5 @@ def create():
     name = os.environ["PEER"]
     if name.startswith("redis://"):
         return pickle_app(name)
-    return implicit_app() if name == "implicit" else river_app(name)
+    others = {"implicit": implicit_app, "bandit": bandit_app}
+    return others[name]() if name in others else river_app(name)

@@ -1,7 +1,13 @@
+import pytest
+
 from loadtest.faults.crash import crash_run
 
 
-def test_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
-    totals = crash_run(tmp_path, ["redis", "worker", "redis", "parent"])
+@pytest.mark.parametrize(
+    ("kind", "victims"),
+    [("classifier", ["redis", "worker", "redis", "parent"]), ("bandit", ["worker", "redis"])],
+)
+def test_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path, kind, victims):
+    totals = crash_run(tmp_path, victims, kind=kind)
     assert totals["events"] > 0
     assert totals["retries"] > 0

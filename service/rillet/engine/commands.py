@@ -8,6 +8,7 @@ import msgspec
 
 from rillet.engine import uploads
 from rillet.engine.backfill_result import BackfillResult
+from rillet.engine.entry import Part
 from rillet.engine.kind import all_kinds, only_for
 from rillet.engine.model import LIVE, WINDOWS, Erasure, Model, Snapshot, Upload
 from rillet.engine.outcomes import Note
@@ -68,9 +69,9 @@ def run_command(model: Model, op: str, args: Json, staged: State | None) -> Note
         return refusal
 
 
-def staged_manifest(model: Model, op: str, args: Json) -> str | None:
-    find = named(op).manifest
-    return find(model, args) if find else None
+def staged_manifest(model: Model, part: Part) -> str | None:
+    find = named(part.op).manifest if part.rows is None else None
+    return find(model, part.args) if find else None
 
 
 def _find(things: dict[str, Any], noun: str, name: str) -> Any:

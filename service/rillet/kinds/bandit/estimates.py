@@ -20,12 +20,13 @@ from rillet.state.stateful import PART, Records, Stateful, Stored, require
 
 MAX_ACTIONS, LISTED_ACTIONS, MAX_POLICIES = 10_000, 1000, 9
 _NORMAL_REACH, _LEAST_CHOSEN = 1.645, 10
-_POLICY_FIELDS = (
+_FIELDS = (
     "decisions expected expected_squares inverse_chances"
     " scored corrections correction_squares weights error_squares"
+    " chosen rewarded rewards logged_weights logged_rewards"
 )
-_ACTION_FIELDS = f"{_POLICY_FIELDS} chosen rewarded rewards logged_weights logged_rewards"
-_POLICY, _ACTION = (uniform_record(np.float64, f) for f in (_POLICY_FIELDS, _ACTION_FIELDS))
+_SUMS = uniform_record(np.float64, _FIELDS)
+"""Of a policy or, with the last five, of an action."""
 
 
 @inner_kernel(inline="llvm")
@@ -124,17 +125,17 @@ class Comparisons(Stateful):
     stored = Stored(
         {
             "{ids,texts}": PART,
-            "actions": Records("*", _ACTION_FIELDS),
-            "policies": Records("=", _POLICY_FIELDS),
+            "actions": Records("*", _FIELDS),
+            "policies": Records("=", _FIELDS),
             "names": list[str],
         }
     )
 
     def __init__(self) -> None:
         self.ids, self.texts = IdTable(MAX_ACTIONS), Blobs()
-        self.actions = np.zeros(1, _ACTION)
+        self.actions = np.zeros(1, _SUMS)
         """By row of `ids`, and then one that stays zero."""
-        self.policies, self.names = np.zeros(MAX_POLICIES, _POLICY), list[str]()
+        self.policies, self.names = np.zeros(MAX_POLICIES, _SUMS), list[str]()
 
     def loaded(self) -> None:
         is_sized = (
