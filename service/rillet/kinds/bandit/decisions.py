@@ -25,6 +25,7 @@ from rillet.state.stateful import PART, Count, Stored, require
 LEAST_ANSWERS = 100_000
 _EXPECTED, _ACTION, _WEIGHT, _LINEUP, _POLICIES = range(5)
 """The columns kept of a choice. Each policy has two, and only a first choice has weights."""
+_MIXED_FROM_ROWS = 32
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -152,8 +153,12 @@ class Decisions(Waiting):
         return np.where(is_later, _later_keys(keys, actions), keys)
 
     def labelled(self, model: Model, rows: I64) -> None:
-        """Its model is indifferent to order, so a reward need not wait for any default."""
+        """Rewards are learned at once. A long run of them is mixed with its defaults."""
         if self.default(model) is not None:
+            if len(rows) >= _MIXED_FROM_ROWS and len(
+                due := np.flatnonzero(self._due_defaults(model))
+            ):
+                rows = self.shuffled(np.concatenate([rows, due]))
             self.teach(model, rows)
         super().labelled(model, rows)
 

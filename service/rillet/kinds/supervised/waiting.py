@@ -180,6 +180,10 @@ class Waiting(Pending, SideState):
             return np.zeros(len(events), np.bool_)
         return outlook.due(events, stamps, self.ids.table.index.hashes, now)
 
+    def shuffled(self, rows: I64) -> I64:
+        """So that labels and defaults are mixed."""
+        return rows[np.argsort(self.ids.table.index.hashes[rows] << np.uint64(48), kind="stable")]
+
     def _teach_what_is_due(self, model: Model, ended: I64) -> bool:
         """Returns whether it has got through it all."""
         events = self.events
@@ -191,11 +195,7 @@ class Waiting(Pending, SideState):
             if self.teach_at:
                 is_due |= self._due_defaults(model)
             is_due[ended] |= ~events["is_labelled"][ended] & ~events["is_defaulted"][ended]
-            rows, teach = np.flatnonzero(is_due), self.teach
-            # Shuffled, so that labels and defaults are mixed in each entry too.
-            rows = rows[
-                np.argsort(self.ids.table.index.hashes[rows] << np.uint64(48), kind="stable")
-            ]
+            rows, teach = self.shuffled(np.flatnonzero(is_due)), self.teach
         if len(rows):
             teach(model, rows[:ROWS_PER_ENTRY])
         self.teach_at = model.clock if len(rows) > ROWS_PER_ENTRY else 0.0

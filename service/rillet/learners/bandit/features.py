@@ -12,7 +12,7 @@ import numpy as np
 
 from rillet.kernels import F32, I32, I64, U64, Bools, as_int, inner_kernel, kernel
 from rillet.learners.bandit.kalman import Terms
-from rillet.learners.common.ids import NONE
+from rillet.learners.common.ids import NONE, find
 from rillet.learners.common.running import scaled
 from rillet.learners.supervised.encoding import (
     Examples,
@@ -133,7 +133,7 @@ def _read_side(
     numbers, tokens = rows.numbers, rows.tokens
     for at in range(numbers.starts[row], numbers.starts[row + 1]):
         column = as_int(numbers.columns[at])
-        if wanted[column] and column < len(scales):
+        if wanted[column] and column < len(scales) and scales[column].rows:
             work.keys[count], work.columns[count] = category_key(column, _NUMBER), NONE - column
             work.values[count] = scaled(scales, column, numbers.values[at])
             count += 1
@@ -176,7 +176,11 @@ def read(
     contexts = _read_side(known.scales, rows, row, sides[0], as_int(0), work)
     count = _read_side(known.scales, rows, row, sides[1], contexts, work)
     keys, values, dense = work.keys, work.values, work.dense
-    has_features, share = count > contexts, 1 / math.sqrt(max(contexts, 1))
+    # A field that is new must not change the answer, since a prediction would lack it.
+    familiar = 0
+    for at in range(contexts):
+        familiar += work.columns[at] < 0 or find(known.vocabulary.ids, keys[at]) != NONE
+    has_features, share = count > contexts, 1 / math.sqrt(max(familiar, 1))
     by_id, by_features = as_int(BY_ID), as_int(BY_FEATURES)
     work.counts[:], dense[:] = 0, 0
     level, bias = _entry(known, action, events), _entry(known, BIAS_KEY, events)
