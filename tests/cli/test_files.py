@@ -149,7 +149,7 @@ def test_a_closed_pipe_ends_predict_quietly(model, long_table):
     [
         ("users.txt", "007\r\n\r\nbob\r\n"),
         ("users.csv", "\ufeffUser\n007\nbob"),
-        ("users.csv", "email;User\na@example.com;007\nb@example.com;bob\n"),
+        ("users.csv", "# Exported today\nemail;User\na@example.com;007\nb@example.com;bob\n"),
         ("users.jsonl", '{"user": "007"}\n{"user": "bob"}\n'),
     ],
 )

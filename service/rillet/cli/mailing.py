@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 USERS_AT_A_TIME = 2000
 _PLAIN_SUFFIXES = {"", ".txt", ".csv"}
+_SAMPLED_LINES = 20
+"""More than one, since a table can have notes above its header."""
 _TABLE_MARKS = frozenset(',;\t"{[')
 
 
@@ -35,9 +37,10 @@ def read_users(path: str, field: str) -> Iterator[str]:
     if path == "-" or Path(path).suffix.lower() in _PLAIN_SUFFIXES:
         with sys.stdin if path == "-" else Path(path).open(encoding="utf-8-sig") as lines:
             ids = filter(None, map(str.strip, lines))
-            first = next(ids, "")
-            if path == "-" or _TABLE_MARKS.isdisjoint(first):
-                yield from chain([first] if normal_text(first) not in (field, "") else [], ids)
+            first = [*islice(ids, _SAMPLED_LINES)]
+            if path == "-" or all(map(_TABLE_MARKS.isdisjoint, first)):
+                has_header = bool(first) and normal_text(first[0]) == field
+                yield from chain(first[has_header:], ids)
                 return
     yield from _from_table(path, field)
 
