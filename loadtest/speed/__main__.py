@@ -7,7 +7,7 @@ import shutil
 from loadtest.speed.chart import draw
 from loadtest.speed.harness import Plan
 
-SECTIONS = ["versus", "scale", "choosing", "loops", "clients", "matrix", "backfill"]
+SECTIONS = ["versus", "scale", "lists", "choosing", "loops", "clients", "matrix", "backfill"]
 
 
 def print_row(cells):

@@ -140,3 +140,9 @@ def test_a_challenger_tries_windows_and_fields_that_the_model_lacks(api, second_
 def test_a_window_that_cannot_work_is_refused(api, spec, cause):
     refusal = ok(api.put("/v1/models/refused", json={"kind": "regressor"} | spec), 422)
     assert cause in refusal["detail"]
+
+
+def test_an_ignored_key_is_read_from_a_table_too(api, create):
+    model, table = create(**SPEC, ignore=["card"]), "card,at,y\nc1,1700000000,1\nc1,1700000001,0\n"
+    ok(api.post(f"{model}/events", content=table, headers={"Content-Type": "text/csv"}))
+    assert windows_of(api, model)[COUNT] == 2

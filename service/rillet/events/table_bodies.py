@@ -44,10 +44,11 @@ def _grids(table: pa.Table, schema: Schema, limits: Limits) -> Iterator[Grid]:
     """Lists and dictionaries can hold any number of values, so a slice shrinks until it fits."""
     start, step = 0, min(max(SLICE_VALUES // max(table.num_columns, 1), 1), SLICE_ROWS)
     bounds = replace(limits, max_values=2 * SLICE_VALUES)
+    unwanted = schema.ignore.difference(*(role.fields for role in schema.roles))
     while start < max(table.num_rows, 1):
         rows = table if step >= table.num_rows else table.slice(start, step)
         try:
-            grid = table_grid(rows, schema.ignore, bounds)
+            grid = table_grid(rows, unwanted, bounds)
         except TooLarge as refusal:
             if refusal.detail == too_many_fields(limits).detail:
                 raise
