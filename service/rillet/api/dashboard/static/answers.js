@@ -34,9 +34,9 @@ function placement({ cluster, components, ...rest }) {
   ];
 }
 
-function itemList({ items, strategy }) {
+function itemList({ items, strategy, visit }) {
   if (!items.length) return note("There are no items to list.");
-  return [bars(items.map(({ item, score }) => [item, score])), facts({ strategy })];
+  return [bars(items.map(({ item, score }) => [item, score])), facts({ strategy, visit })];
 }
 
 const VIEWS = {

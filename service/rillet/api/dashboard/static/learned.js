@@ -59,6 +59,9 @@ function normal(fields) {
     firstRows(Object.entries(fields), (shown) => table(["Field", numeric("Mean"), numeric("Deviation")], shown.map(row))));
 }
 
+const signalWeights = (title) => (signals) =>
+  part(title, bars(Object.entries(signals).map(([key, weight]) => [label(key), weight])));
+
 const VIEWS = {
   weights,
   classes: (all) => part("Classes", names(all)),
@@ -68,7 +71,8 @@ const VIEWS = {
   normal,
   watched: (all) => part("Watched fields", names(all)),
   top_items: (all) => part("Trending items", rankedBars(all.map(({ item, score }) => [item, score]))),
-  blend: (signals) => part("Weight of each signal", bars(Object.entries(signals).map(([key, weight]) => [label(key), weight]))),
+  blend: signalWeights("Signals for the next click"),
+  visit_blend: signalWeights("Signals for the next visit"),
   trees: (all) => part("Trees", facts({ trees: all.length, tallest: Math.max(...all.map((tree) => tree.height)) })),
   steps: (all) => all.map(({ kind, ...step }, index) => el("div.step", el("h3", `Step ${index + 1}: ${kind}`), learned(step))),
 };
