@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from rillet.api.bodies import BodyReader
-from rillet.api.guard import Headers, Role
+from rillet.api.guard import Caller, Headers, Role
 from rillet.engine.engine import Engine
 
 
 class Call(NamedTuple):
     engine: Engine
+    caller: Caller
     role: Role
+    """For the model that the path names."""
     headers: Headers
     query: bytes
     body: BodyReader

@@ -10,10 +10,11 @@ from urllib.parse import unquote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rillet.api.audit import AUDITED, REFUSED, Audit, Client
 from rillet.api.bodies import SILENCE_S, BodyReader
 from rillet.api.call import Call
 from rillet.api.counters import OTHER, Counters
-from rillet.api.guard import Guard, Headers, require
+from rillet.api.guard import ANONYMOUS, Guard, Headers, require
 from rillet.api.hot import HotRoute, HotRoutes
 from rillet.api.replies import Reply, problem
 from rillet.engine.budget import Charge
@@ -22,9 +23,10 @@ from rillet.engine.follower import log_failure
 from rillet.engine.writer import UNCERTAIN
 from rillet.errors import RilletError, Unavailable
 
-HotTarget = tuple[HotRoute, str]
-"""A route and the name of its model."""
+HotTarget = tuple[str, HotRoute, str]
+"""A method, its route and the name of the model."""
 _MODEL_ROUTE = re.compile(r"/v1/models/([!-.0-~]+)/([a-z]+)")
+_UNDER_MODEL = re.compile(r"/v1/models/([^/]+)")
 
 
 Deliver = Callable[[Reply], Awaitable[None]]
@@ -61,11 +63,12 @@ class Dispatcher:
     ) -> None:
         self._others, self._hot, self._engine = others, hot, engine
         self._guard, self._counters, self._budget = guard, counters, engine.context.budget
+        self._audit = Audit()
 
     def hot_target(self, method: str, path: bytes) -> HotTarget | None:
         match = _MODEL_ROUTE.fullmatch(path.decode("latin-1"))
         route = match and self._hot.get((method, match[2]))
-        return (route, unquote(match[1])) if match and route else None
+        return (method, route, unquote(match[1])) if match and route else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -73,13 +76,14 @@ class Dispatcher:
         elif target := self.hot_target(scope["method"], scope["raw_path"]):
             request = scope["raw_path"], scope["query_string"], dict(scope["headers"])
             with suppress(TimeoutError):
-                await self.answer(target, *request, receive, partial(_send, send))
+                await self.answer(target, scope["client"], *request, receive, partial(_send, send))
         else:
             await self._pass_on(scope, receive, send)
 
     async def answer(
         self,
         target: HotTarget,
+        client: Client,
         path: bytes,
         query: bytes,
         headers: Headers,
@@ -87,37 +91,48 @@ class Dispatcher:
         deliver: Deliver,
     ) -> None:
         started = time.perf_counter()
-        route, name = target
+        (method, route, name), caller = target, ANONYMOUS
         body = BodyReader(Charge(self._budget), headers, source)
         try:
             try:
-                role = self._guard.role(path, headers)
-                require(route.role, role)
-                reply = await route.handler(Call(self._engine, role, headers, query, body), name)
+                caller = self._guard.caller(path, headers)
+                call = Call(self._engine, caller, caller.role(name), headers, query, body)
+                require(route.role, call.role)
+                reply = await route.handler(call, name)
             except (Exception, asyncio.CancelledError) as error:
                 reply = _failure(error, name)
+                if reply.status in REFUSED:
+                    self._audit.refusal(caller, client, method, path, reply.status)
             self._counters.count(route.name, reply.status, time.perf_counter() - started)
             await deliver(reply)
         finally:
             body.charge.release()
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, has_replied = time.perf_counter(), False
+        started, has_replied, caller = time.perf_counter(), False, ANONYMOUS
 
         async def counting(message: Message) -> None:
             nonlocal has_replied
             if message["type"] == "http.response.start":
                 has_replied, route = True, getattr(scope.get("route"), "name", OTHER)
-                self._counters.count(route, message["status"], time.perf_counter() - started)
+                status = message["status"]
+                self._counters.count(route, status, time.perf_counter() - started)
+                if status in REFUSED:
+                    self._audit.refusal(caller, scope["client"], scope["method"], path, status)
+                elif AUDITED in scope:
+                    self._audit.admin(caller, scope["client"], scope["method"], path, status)
             await _patiently(send, message)
 
         headers, path = dict(scope["headers"]), scope["raw_path"]
         body = BodyReader(Charge(self._budget), headers, receive)
         try:
-            role = self._guard.role(path, headers)
-            scope["call"] = Call(self._engine, role, headers, scope["query_string"], body)
+            caller = self._guard.caller(path, headers)
             # Routing on the undecoded path keeps a slash within a name or id from splitting it.
             scope["path"] = path.decode("latin-1")
+            # Checked before routing, so that no route can leave it out.
+            named = _UNDER_MODEL.match(scope["path"])
+            role = caller.role(unquote(named[1]) if named else None)
+            scope["call"] = Call(self._engine, caller, role, headers, scope["query_string"], body)
             await self._others(scope, receive, counting)
         except (Exception, asyncio.CancelledError) as error:
             reply = _failure(error)

@@ -2,12 +2,14 @@
 
 import functools
 import hashlib
-import hmac
-from enum import IntEnum
+from collections import defaultdict
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from rillet.addresses import is_loopback
 from rillet.errors import Forbidden, Unauthorized
+from rillet.grants import Grant, grants_of
+from rillet.grants import Role as Role
 from rillet.settings import Keys
 
 Headers = dict[bytes, bytes]
@@ -16,13 +18,34 @@ PAGE_PATHS = frozenset({b"/", b"/docs", b"/openapi.json", b"/favicon.ico"})
 STATIC_PREFIX = b"/static/"
 
 
-class Role(IntEnum):
-    """Each can do all that the ones before it can."""
+class Caller(NamedTuple):
+    grants: tuple[Grant, ...] = ()
+    """Highest role first."""
 
-    NOBODY = 0
-    READ = 1
-    WRITE = 2
-    ADMIN = 3
+    @property
+    def place(self) -> str | None:
+        """Where the operator listed the key."""
+        return (self.grants[0].place or None) if self.grants else None
+
+    @property
+    def is_limited(self) -> bool:
+        return all(grant.models for grant in self.grants)
+
+    def sees(self, model: str) -> bool:
+        return any(grant.covers(model) for grant in self.grants)
+
+    def role(self, model: str | None) -> Role:
+        """A route that names no model must itself leave out those that the caller does not see."""
+        for grant in self.grants:
+            if model is None or grant.covers(model):
+                return grant.role
+        if model is None:
+            return Role.NOBODY
+        raise Forbidden("this key is limited to models with other names")
+
+
+ANONYMOUS = Caller()
+_LOCAL = Caller((Grant(Role.ADMIN, None, ""),))
 
 
 def require(needed: Role, held: Role) -> None:
@@ -40,29 +63,26 @@ def _names_this_machine(host: bytes) -> bool:
 
 class Guard:
     def __init__(self, keys: Keys) -> None:
-        by_role = {Role.READ: keys.read, Role.WRITE: keys.write, Role.ADMIN: keys.admin}
-        # Digests have one length, so comparing them reveals nothing about a key's.
-        self._digests = [
-            (hashlib.sha256(key.encode()).digest(), role)
-            for role, listed in by_role.items()
-            for key in listed
-        ]
+        grants: dict[bytes, tuple[Grant, ...]] = defaultdict(tuple)
+        for key, grant in grants_of(keys):
+            grants[hashlib.sha256(key.encode()).digest()] += (grant,)
+        # The time taken to look up a digest reveals nothing about a key.
+        self._callers = {digest: Caller(own) for digest, own in grants.items()}
 
-    def role(self, path: bytes, headers: Headers) -> Role:
-        if not self._digests:
+    def caller(self, path: bytes, headers: Headers) -> Caller:
+        if not self._callers:
             if path not in HEALTH_PATHS:
                 _check_local(headers)
-            return Role.ADMIN
+            return _LOCAL
         if path in HEALTH_PATHS or path in PAGE_PATHS or path.startswith(STATIC_PREFIX):
-            return Role.NOBODY
+            return ANONYMOUS
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             raise Unauthorized("send a key in the header Authorization: Bearer KEY")
-        offered = hashlib.sha256(key.strip()).digest()
-        roles = [role for digest, role in self._digests if hmac.compare_digest(digest, offered)]
-        if not roles:
-            raise Unauthorized("the key is not one of this service's")
-        return max(roles)
+        if caller := self._callers.get(hashlib.sha256(key.strip()).digest()):
+            return caller
+        hint = "; send KEY without :PATTERN, or have a key with a colon listed as KEY:*"
+        raise Unauthorized("the key is not one of this service's" + hint * (b":" in key))
 
 
 def _check_local(headers: Headers) -> None:

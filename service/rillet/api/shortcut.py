@@ -80,6 +80,7 @@ class HotProtocol(HttpToolsProtocol):
             exchange.task = self.loop.create_task(
                 self.app.answer(
                     exchange.target,
+                    self.client,
                     exchange.path,
                     exchange.query,
                     exchange.headers,

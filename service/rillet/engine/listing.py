@@ -1,6 +1,7 @@
 """Describes every model without loading any, or waiting for one that is busy."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -21,6 +22,8 @@ OTHER_WORKER_WAIT_S, POLL_S = 0.7, 0.05
 """For the next round of maintenance, in which a worker that has the model describes it."""
 
 Listing = list[tuple[Json, Status]]
+Wanted = Callable[[str], bool] | None
+"""Picks models by name; None takes all."""
 
 
 def _holds(engine: Engine, name: str) -> bool:
@@ -53,7 +56,7 @@ async def _from_other_worker(
     return None
 
 
-async def listing(engine: Engine, asks_others: bool) -> Listing:
+async def listing(engine: Engine, asks_others: bool, wanted: Wanted = None) -> Listing:
     """A description that lacks the latest events is marked `stale`."""
     turns = asyncio.Semaphore(CALLS_AT_ONCE)
 
@@ -76,15 +79,16 @@ async def listing(engine: Engine, asks_others: bool) -> Listing:
             info = current or info | {"stale": True}
         return {"name": name} | info, status
 
-    found = await asyncio.gather(*map(one, await engine.context.registry.names()))
+    names = filter(wanted, await engine.context.registry.names())
+    found = await asyncio.gather(*map(one, names))
     return [pair for pair in found if pair]
 
 
-async def describe_all(engine: Engine) -> tuple[list[Json], bool]:
+async def describe_all(engine: Engine, wanted: Wanted = None) -> tuple[list[Json], bool]:
     """And whether Redis is out of reach, in which case they are those that this worker holds."""
     if not engine.context.connection.stalled:
         with suppress(Unreachable):
-            return [info for info, _ in await listing(engine, asks_others=True)], False
-    names = sorted(engine.handles)
+            return [info for info, _ in await listing(engine, True, wanted)], False
+    names = sorted(filter(wanted, engine.handles))
     infos = await asyncio.gather(*(_from_own_copy(engine, name) for name in names))
     return [{"name": name} | info for name, info in zip(names, infos, strict=True) if info], True

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from rillet.addresses import is_loopback
 from rillet.errors import Invalid, Unavailable
+from rillet.grants import grants_of
 from rillet.logs import start_logging
 from rillet.server.compile import compile_kernels
 from rillet.server.workers import Workers
@@ -29,7 +30,8 @@ logger = logging.getLogger(__name__)
 
 
 def _bind(settings: Settings) -> socket.socket:
-    if not settings.keys and not is_loopback(settings.host):
+    grants = [*grants_of(settings.keys)]
+    if not grants and not is_loopback(settings.host):
         raise Invalid(
             f"listening on {settings.host} needs keys: set RILLET_ADMIN_KEYS, and"
             " RILLET_WRITE_KEYS or RILLET_READ_KEYS for applications"

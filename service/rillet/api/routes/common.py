@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from fastapi import Depends, Request, Response
 from starlette.convertors import Convertor, register_url_convertor
 
+from rillet.api.audit import AUDITED
 from rillet.api.call import Call
 from rillet.api.guard import Role, require
 from rillet.api.replies import json_reply
@@ -37,6 +38,8 @@ def _caller(needed: Role) -> Any:
     async def caller(request: Request) -> Call:
         call: Call = request.scope["call"]
         require(needed, call.role)
+        if needed == Role.ADMIN:
+            request.scope[AUDITED] = True
         return call
 
     return Depends(caller)

@@ -35,9 +35,9 @@ async def readyz(call: Anyone) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def prometheus_metrics(call: Reader, request: Request) -> Response:
-    """Requests across this server's workers, and the state of every model."""
+    """Requests across this server's workers, and the state of the models that the key may read."""
     try:
-        models = await listing(call.engine, asks_others=False)
+        models = await listing(call.engine, asks_others=False, wanted=call.caller.sees)
     except Unavailable:
         models = None
     page = await asyncio.to_thread(prometheus.render, request.app.state.counters, models)

@@ -17,11 +17,11 @@ SPEC = {"$ref": "#/components/schemas/Spec"}
 
 @router.get("/v1/models")
 async def list_models(call: Reader) -> Response:
-    """Every model, with its spec, count of events and headline metrics.
+    """Every model that the key may read, with its spec, count of events and headline metrics.
 
     No model is loaded for this. One that is busy is marked `stale`, and lacks its latest events.
     """
-    infos, stale = await describe_all(call.engine)
+    infos, stale = await describe_all(call.engine, call.caller.sees)
     return json_reply({"models": infos}, stale).response()
 
 
