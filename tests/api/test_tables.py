@@ -171,7 +171,7 @@ def test_typesetting_makes_no_new_category(api, create):
     first, *others = ok(api.post(f"{model}/predict", json=asked))["predictions"]
     assert others == [first] * 3
     assert list(first["probabilities"]) == ["New York"]
-    assert fields(api, model)["city"]["distinct"] == 2  # The whole text counts beside its words.
+    assert fields(api, model)["city"]["distinct"] == 1
 
 
 def test_a_file_of_string_views_is_sent_in_small_parts(create, service, tmp_path):

@@ -100,6 +100,24 @@ def test_kmeans_merges_its_summaries(before):
     assert ours["cost"] < 1.02 * theirs["cost"]
 
 
+@pytest.mark.parametrize("before", [0, 200])
+def test_kmeans_merges_log_scales_and_the_names_of_categories(before):
+    def orders(count, seed):
+        amounts = np.random.default_rng(seed).lognormal([3, 6], 1.5, (count, 2)).tolist()
+        return [{"a": a, "b": b, "plan": f"p{seed}"} for a, b in amounts]
+
+    history = orders(3000, 2)
+    models = three_ways("clusterer", orders(before, 0), orders(30, 1), history, k=5)
+    ours, theirs = (model.summary() for model in models)
+    assert ours["log_scaled"] == ["a", "b"]
+    assert ours["cost"] == pytest.approx(theirs["cost"], rel=0.1)
+    costs = [np.square(column(model, history, "distance")).sum() for model in models]
+    assert costs[0] == pytest.approx(costs[1], rel=0.1)
+    totals = [sum(c["size"] * c["centre"]["b"] for c in s["clusters"]) for s in (ours, theirs)]
+    assert totals[0] == pytest.approx(totals[1])
+    assert {plan for c in ours["clusters"] for plan in c["categories"]["plan"]} >= {"p1", "p2"}
+
+
 def sales(count, seed, kind, classes=2, extra="a"):
     random = np.random.default_rng(seed)
     events = []

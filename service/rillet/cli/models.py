@@ -89,7 +89,10 @@ def metrics(
 
 
 def _print_summary(summary: Content) -> None:
-    print_content({key: value for key, value in summary.items() if key != "fields"})
+    shown = {key: value for key, value in summary.items() if key != "fields"}
+    if "log_scaled" in summary:
+        shown["clusters"] = [*map(views.cluster_row, summary["clusters"])]
+    print_content(shown)
     views.print_fields(summary["fields"])
 
 

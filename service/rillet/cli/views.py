@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rillet.cli.output import Content, print_pairs, print_table
+from rillet.cli.output import Content, cell, print_pairs, print_table
 
 _SPANS = {
     "overall": "overall",
@@ -55,6 +55,20 @@ def print_fields(fields: list[Content]) -> None:
     if rows:
         shown = f" (the first {len(rows)} of {len(fields):,})" if len(fields) > len(rows) else ""
         print_table(rows, f"fields{shown}")
+
+
+def cluster_row(cluster: Content) -> Content:
+    def fact(told: Content) -> str:
+        if "value" in told:
+            return f"{told['field']} {told['value']}: {told['share']:.0%} ({told['overall']:.0%})"
+        return f"{told['field']} {cell(told['mean'])} ({cell(told['overall'])})"
+
+    return {
+        "cluster": cluster["cluster"],
+        "size": cluster["size"],
+        "set apart by (all events)": "; ".join(map(fact, cluster["distinctive"])),
+        "centre": cluster["centre"],
+    }
 
 
 def print_model(model: Content) -> None:

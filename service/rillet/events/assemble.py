@@ -7,6 +7,7 @@ import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown, too_many_fields
+from rillet.events.category_texts import CATEGORY_TEXTS, read_category_texts
 from rillet.events.cells import MEMBERS, NO_TEXT, Grid, Problem, number_text
 from rillet.events.faults import GIVEN_TWICE, describe, no_faults, note_fault
 from rillet.events.features import NO_CELL, read_features
@@ -53,6 +54,10 @@ def assemble(grid: Grid, schema: Schema, limits: Limits) -> Batch | Rejection:
         grid.cells, plan, values, timestamps, schema.non_negative, faults, limits
     )
     batch = Batch(grid.size, *arrange(entries, plan))
+    if schema.category_texts:
+        batch.ids[CATEGORY_TEXTS] = read_category_texts(
+            grid.cells, plan.rules.modes, values, grid.size
+        )
     breaches: list[_Breach] = []
     for role in schema.roles:
         if _read_role(role, schema, source, plan, picked, batch) and role.required:

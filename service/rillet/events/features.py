@@ -113,7 +113,7 @@ def _add_waves(numbers: Sparse, at: int, slot: int, local_s: float) -> int:
 
 
 @kernel
-def _without_zero_fraction(data: U8, first: int, last: int) -> int:
+def without_zero_fraction(data: U8, first: int, last: int) -> int:
     """Where "1234.0" ends as a category, since tables write whole numbers either way."""
     end = last
     while end > first and data[end - 1] == ZERO:
@@ -206,7 +206,7 @@ def _read_cells(
             else:
                 first, last = values.firsts[text], values.lasts[text]
                 if kind == NUMBER and mode in (AS_CATEGORY, AS_TEXT):
-                    last = _without_zero_fraction(data, first, last)
+                    last = without_zero_fraction(data, first, last)
                 token = _add_token(tokens, token, slot, data, first, last)
                 if mode == BY_VALUE:
                     after = next_word(data, first, last, values.classes)[1]

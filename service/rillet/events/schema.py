@@ -69,6 +69,8 @@ class Schema:
     """Refuses negative features, and derives none from date-times."""
     unread: frozenset[str] = frozenset()
     """Left out too, but by exact name: `price` may be the target and `price.last` a feature."""
+    category_texts: bool = False
+    """Short categories are carried as text too, and not only as hashes."""
 
 
 def id_fields(schema: Schema) -> frozenset[str]:

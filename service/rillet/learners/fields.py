@@ -226,11 +226,12 @@ class Fields(Columns):
                 rows["number"], rows["category"] = numbers, tokens
         # Text of several words is a category as well.
         rows["category"] = max(rows["category"] - rows["text"], 0)
-        present = sum(rows.values())
+        present, words = sum(rows.values()), derived_field(name, "words")
+        counts = [self._distinct(column) for column in columns if self.names[column] != words]
         return {
             "name": name,
             "type": max(rows, key=rows.__getitem__),
             "read_as": {kind: count for kind, count in rows.items() if count},
             "missing": self.rows - present,
-            "distinct": min(max(map(self._distinct, columns)), present),
+            "distinct": min(max(counts, default=0), present),
         }

@@ -111,7 +111,8 @@ def test_a_centre_is_the_mean_of_the_values_that_were_there():
 def test_weights_count_and_a_weight_of_zero_teaches_nothing():
     model = estimator("clusterer", k=1, weight_field="w")
     learn(model, [{"a": 9, "b": 1, "w": 0}, {"a": 0, "w": 3}, {"a": 4, "w": 1}])
-    assert model.summary()["clusters"] == [{"cluster": 0, "size": 4, "centre": {"a": 1}}]
+    [cluster] = model.summary()["clusters"]
+    assert (cluster["size"], cluster["centre"]) == (4, {"a": 1})
 
 
 def test_one_wild_value_costs_no_cluster():

@@ -3,9 +3,12 @@
 import numpy as np
 
 from rillet.kernels import F64, I64
+from rillet.learners.base import Json
+from rillet.learners.cluster.choice import choices
 from rillet.learners.cluster.micro import MicroClusterer
 from rillet.learners.cluster.spec import ClustererSpec
 from rillet.learners.cluster.sums import Sums
+from rillet.learners.common.linalg import isometric_embedding
 from rillet.learners.common.partition import Search
 
 RESTARTS = 3
@@ -43,3 +46,8 @@ class KMeans(MicroClusterer[ClustererSpec]):
 
     def _prototypes(self, sums: Sums) -> Sums:
         return self._clusters(sums)
+
+    def _choices(self, sums: Sums) -> Json:
+        points = isometric_embedding(self._points(sums)) * self.unit
+        within = self._cost(sums) * self.unit**2
+        return choices(points, sums.weights, within, self.spec.k, self.spec.seed)

@@ -13,9 +13,12 @@ from rillet.kernels import F64, I64, Bools
 from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.cluster import stream
 from rillet.learners.cluster.base import NOT_READY, Clusterer
+from rillet.learners.cluster.categories import CategoryNames
 from rillet.learners.cluster.outliers import outliers, without
+from rillet.learners.cluster.profiles import Groups, Profiles
+from rillet.learners.cluster.skew import Skew, with_knees
 from rillet.learners.cluster.spec import ClustererSpec
-from rillet.learners.cluster.stream import Assignments, Positions, absorb
+from rillet.learners.cluster.stream import Assignments, LogScales, Positions, absorb
 from rillet.learners.cluster.sums import Sums, cost_within, group_means, pooled
 from rillet.learners.cluster.ward import ward_groups
 from rillet.learners.common.linalg import isometric_embedding
@@ -24,12 +27,23 @@ from rillet.learners.common.scaling import MIN_VARIANCE, Moments, Scaling, fit_s
 from rillet.learners.common.schedule import solves_are_slow
 from rillet.learners.common.vectors import MAX_SLOTS, Rows, Vectorizer
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import FIXED, PART, At, Count, Records, Stored, require, within
+from rillet.state.stateful import (
+    FIXED,
+    FRESH,
+    PART,
+    At,
+    Count,
+    Records,
+    State,
+    Stored,
+    require,
+    within,
+)
 
 MicroSpec = TypeVar("MicroSpec", bound=ClustererSpec)
 
 MAX_CELLS = 1 << 22
-"""Micro-clusters times slots; a cell takes 20 bytes."""
+"""Micro-clusters times slots; a cell takes 28 bytes."""
 CROWDED, THINNED = 7 / 8, 3 / 4
 """A solve that finds this share of the micro-clusters in use merges them down to that."""
 OPENING_PRICE = 0.5
@@ -52,6 +66,12 @@ SEARCH_S = 2e-10
 """For each value and micro-cluster."""
 
 
+def _add_plain_sums(state: State) -> State:
+    if not isinstance(sums := state.get("micro.sums"), np.ndarray):
+        return state
+    return state | {"micro.plain": sums.copy(), "skew": FRESH, "names": FRESH}
+
+
 class MicroClusterer(Clusterer[MicroSpec]):
     """An event's cluster is that of the nearest prototype, which subclasses choose."""
 
@@ -63,9 +83,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     stored = Stored(
         {
-            "slots": PART,
+            "{slots,skew,names}": PART,
             "micro.{weights,labels}": FIXED,
-            "micro.{held,sums}": "= width",
+            "micro.{held,sums,plain}": "= width",
             "micro.squares": "width",
             "solved_size": Count,
             "scaling.{shifts,factors,absent_is_zero}": "scaled",
@@ -77,7 +97,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
             "prototype_labels": "*",
             "progress.counts": At("counts", Records("", stream.COUNTS_FIELDS)),
             "progress.levels": At("levels", Records("", stream.LEVELS_FIELDS)),
-        }
+        },
+        name="micro",
+        upgrades=[_add_plain_sums],
     )
 
     def __init__(self, spec: MicroSpec) -> None:
@@ -85,7 +107,8 @@ class MicroClusterer(Clusterer[MicroSpec]):
         capacity = max(self.min_capacity, self.capacity_per_cluster * spec.k)
         self.slots = Vectorizer(min(MAX_SLOTS, MAX_CELLS // capacity))
         table, labels = np.zeros((capacity, 0)), np.zeros(capacity, np.int64)
-        self.micro = Sums(np.zeros(capacity), table, table, labels, np.zeros(0))
+        self.micro = Sums(np.zeros(capacity), table, table, table, labels, np.zeros(0))
+        self.skew, self.names = Skew(), CategoryNames()
         self.solved_size = 0
         """Micro-clusters at the last solve. Later ones have no say in the clusters' numbers."""
         self.scaling = Scaling.empty()
@@ -112,6 +135,9 @@ class MicroClusterer(Clusterer[MicroSpec]):
             prototypes < capacity and within(self.prototype_labels, 0, self.spec.k), "prototypes"
         )
         require(within(self.micro.labels, NOT_READY, self.spec.k), "clusters")
+        require(all(slot < self.slots.table.size for slot, _ in self.names.pairs), "categories")
+        require(len(self.skew.knees) in (0, len(self.micro.squares)), "log scales")
+        self._widen_parts()
 
     @property
     def size(self) -> int:
@@ -165,17 +191,18 @@ class MicroClusterer(Clusterer[MicroSpec]):
         return min(fading, MAX_SOLVE_GAP)
 
     def start_branch(self) -> None:
-        for table in self.micro.weights, self.micro.held, self.micro.sums, self.micro.squares:
+        weights, held, sums, plain, _, squares = self.micro
+        for table in weights, held, sums, plain, squares, self.skew.magnitudes:
             table[:] = 0
 
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
         rows = self.slots.learn(batch)
-        self._make_room()
+        self.make_room()
+        self.names.learn(batch, rows, self.slots)
         return self._absorb(rows, batch.fields)
 
     def add_micro_clusters(self, other: Sums, events: int, fields: list[str]) -> None:
         """Takes in the micro-clusters of so many other events, given in this model's slots."""
-        self._make_room()
         self.micro.labels[self.solved_size :] = NOT_READY
         own = self._in_use(len(other.squares))
         by_cluster = map(np.concatenate, zip(own[:-1], other[:-1], strict=True))
@@ -185,12 +212,23 @@ class MicroClusterer(Clusterer[MicroSpec]):
         self.counts["events"] += events
         self._solve(fields, len(other.squares))
 
-    def _make_room(self) -> None:
+    def make_room(self) -> None:
         if self.slots.table.size > len(self.micro.squares):
-            weights, held, sums, labels, squares = self.micro
+            weights, *tables, labels, squares = self.micro
             width = roomy(self.slots.table.size)
-            held, sums = grown(held, 0, width), grown(sums, 0, width)
-            self.micro = Sums(weights, held, sums, labels, grown(squares, width))
+            held, sums, plain = (grown(table, 0, width) for table in tables)
+            self.micro = Sums(weights, held, sums, plain, labels, grown(squares, width))
+            self._widen_parts()
+
+    def _widen_parts(self) -> None:
+        self.names.make_room(len(self.micro.squares))
+        if self.spec.scale and self.spec.log_skewed:
+            self.skew.make_room(len(self.micro.squares))
+
+    def refit_skew(self, is_dense: Bools) -> None:
+        if len(self.skew.knees):
+            before, origins = self.skew.refit(is_dense), self.slots.by_slot.origins
+            self.micro = with_knees(self.micro, origins, before, self.skew.knees)
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         return self._absorb(self.slots.translate(batch), batch.fields)
@@ -202,21 +240,24 @@ class MicroClusterer(Clusterer[MicroSpec]):
         size, capacity = len(rows.weights), len(self.micro.weights)
         answers = Assignments(np.full(size, NOT_READY), np.empty(size), np.full(size, np.nan))
         scratch = np.zeros(capacity, np.float32), np.empty(capacity)
-        row = 0
+        sent = rows.values
+        logs = LogScales(self.skew.knees, self.skew.magnitudes, sent, sent.view(np.int64))
+        rows, row = rows._replace(values=sent.copy()) if len(logs.knees) else rows, 0
         while row < size:
             model = self.micro, self.anchors, self.prototypes, self.prototype_labels
             frame = self.scaling, self.slots.by_slot.origins, self.unit, self.spec.scale
-            row = absorb(*model, *frame, self.counts, self.levels, rows, row, answers, *scratch)
+            progress = self.counts, self.levels
+            row = absorb(*model, *frame, *progress, logs, rows, row, answers, *scratch)
             if self.events == self.counts["due"].item():
                 self._solve(fields, int(rows.widths[row - 1]))
         return answers._asdict()
 
     def _in_use(self, width: int) -> Sums:
         """A copy of the micro-clusters, in which the latest event has its own weight."""
-        weights, held, sums, labels, squares = self.micro
+        weights, held, sums, plain, labels, squares = self.micro
         fade = 1 / self.levels["boost"].item()
         kept = weights > FADED * weights.sum()
-        by_row = weights[kept], held[kept, :width], sums[kept, :width]
+        by_row = weights[kept], held[kept, :width], sums[kept, :width], plain[kept, :width]
         for array in by_row:
             array *= fade
         return Sums(*by_row, labels[kept], squares[:width] * fade)
@@ -255,6 +296,7 @@ class MicroClusterer(Clusterer[MicroSpec]):
 
     def _solve(self, fields: list[str], width: int) -> None:
         self.micro.labels[self.solved_size :] = NOT_READY
+        self.refit_skew(~self.scaling.absent_is_zero)
         sums, capacity = self._compacted(self._in_use(width), fields), len(self.micro.weights)
         apart = self._fit_scaling(sums, fields)
         kept, points = without(sums, apart), self._points(sums)
@@ -297,22 +339,33 @@ class MicroClusterer(Clusterer[MicroSpec]):
         used, groups = np.unique(sums.labels, return_inverse=True)
         return pooled(sums, groups, len(used))
 
+    def _choices(self, sums: Sums) -> Json:
+        """What the summary says of other numbers of clusters."""
+        return {}
+
     def summary(self, fields: list[str]) -> Json:
         width = len(self.scaling.factors)
         sums = self._in_use(width)
         if not len(sums.weights):
             return {"clusters": [], "cost": 0.0, "outliers": 0.0, "slots_full": False}
         apart = sums.labels == NOT_READY
-        clusters = self._clusters(without(sums, apart))
-        slots, names = self.slots.number_fields(fields, width)
-        centres = group_means(clusters, self.slots.by_slot.origins, self.scaling)[:, slots].tolist()
-        described = zip(clusters.labels.tolist(), clusters.weights.tolist(), centres, strict=True)
+        kept = without(sums, apart)
+        clusters = self._clusters(kept)
+        both = clusters, pooled(clusters, np.zeros_like(clusters.labels), 1)
+        plain, origins = [one._replace(sums=one.plain) for one in both], self.slots.by_slot.origins
+        overall = group_means(plain[1], origins, self.scaling)
+        means = group_means(plain[0], origins, self.scaling._replace(shifts=overall[0]))
+        groups = Groups(np.vstack([means, overall]), np.vstack([*map(self._points, both)]))
+        profiles = Profiles(groups, self.slots, fields, dict(self.names.pairs))
+        sizes = zip(clusters.labels.tolist(), clusters.weights.tolist(), strict=True)
+        logged = self.slots.by_slot.columns[np.flatnonzero(self.skew.knees)]
         return {
             "clusters": [
-                {"cluster": label, "size": size, "centre": dict(zip(names, centre, strict=True))}
-                for label, size, centre in described
+                {"cluster": label, "size": size} | profiles.of(row)
+                for row, (label, size) in enumerate(sizes)
             ],
             "cost": self._cost(clusters) * self.unit**2,
             "outliers": float(sums.weights[apart].sum()),
+            "log_scaled": [fields[column] for column in logged.tolist()],
             "slots_full": self.slots.is_full,
-        }
+        } | self._choices(kept)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rillet.kernels import F32, F64, I64, Array, Bools, inner_kernel, kernel
+from rillet.learners.cluster.skew import count_magnitude, log_scaled
 from rillet.learners.cluster.sums import Sums
 from rillet.learners.common.scaling import Scaling, scaled
 from rillet.learners.common.vectors import Rows
@@ -37,6 +38,16 @@ class Assignments(NamedTuple):
     distance: F64
     baseline_distance: F64
     """To the mean of all events. NaN marks an event that the scaling does not fit yet."""
+
+
+class LogScales(NamedTuple):
+    knees: F64
+    magnitudes: I64
+    """Empty for a model that uses no log scale."""
+    values: F64
+    """The rows' values as they were sent. Their own are rewritten as each row is reached."""
+    bits: I64
+    """A view of those."""
 
 
 class Positions(NamedTuple):
@@ -124,13 +135,26 @@ def _micro_cluster(
 
 
 @inner_kernel(inline="llvm")
-def _add(sums: Sums, micro: int, origins: F64, rows: Rows, row: int, weight: float) -> None:
+def _rescale(logs: LogScales, origins: F64, rows: Rows, row: int) -> None:
+    for at in range(rows.starts[row], rows.starts[row + 1]):
+        slot = rows.slots[at]
+        if rows.weights[row]:
+            count_magnitude(logs.magnitudes, slot, logs.bits[at])
+        if logs.knees[slot]:
+            rows.values[at] = log_scaled(logs.values[at], logs.knees[slot], origins[slot])
+
+
+@inner_kernel(inline="llvm")
+def _add(
+    sums: Sums, micro: int, origins: F64, rows: Rows, plain: F64, row: int, weight: float
+) -> None:
     sums.weights[micro] += weight
     for at in range(rows.starts[row], rows.starts[row + 1]):
         slot = rows.slots[at]
         offset = rows.values[at] - origins[slot]
         sums.held[micro, slot] += weight
         sums.sums[micro, slot] += weight * offset
+        sums.plain[micro, slot] += weight * (plain[at] - origins[slot])
         sums.squares[slot] += weight * offset * offset
 
 
@@ -146,6 +170,7 @@ def absorb(
     is_scaled: bool,
     all_counts: RecordArray,
     all_levels: RecordArray,
+    logs: LogScales,
     rows: Rows,
     first: int,
     answers: Assignments,
@@ -155,6 +180,8 @@ def absorb(
     """Assigns rows and learns those with weight, until a solve is due. Returns the next row."""
     counts, levels, count = all_counts[0], all_levels[0], len(prototype_labels)
     for row in range(first, len(answers.cluster)):
+        if len(logs.magnitudes):
+            _rescale(logs, origins, rows, row)
         distance = 0.0
         if count:
             _measure(prototypes, count + 1, scaling, rows, row, scratch)
@@ -176,7 +203,7 @@ def absorb(
             counts.used += 1
         elif sums.labels[micro] < 0:
             distance = min(distance, OUTLIER_SURPRISE * levels.allowance)
-        _add(sums, micro, origins, rows, row, weight)
+        _add(sums, micro, origins, rows, logs.values, row, weight)
         counts.events += 1
         levels.surprise = max(levels.surprise + weight * (distance - levels.allowance), 0.0)
         if counts.used == len(sums.weights) or (is_apart and levels.surprise > levels.tolerance):

@@ -14,6 +14,8 @@ class Sums(NamedTuple):
     weights: F64
     held: F64
     sums: F64
+    plain: F64
+    """The sums without any log scale."""
     labels: I64
     squares: F64
     """For each slot, over all micro-clusters."""
@@ -34,13 +36,14 @@ def _add_rows(table: F64, groups: I64, totals: F64) -> None:
 def pooled(sums: Sums, groups: I64, count: int) -> Sums:
     """Adds up the micro-clusters of each group, which takes the label of its heaviest."""
     shape = count, len(sums.squares)
-    held, totals = np.zeros(shape), np.zeros(shape)
+    held, totals, plain = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     _add_rows(sums.held, groups, held)
     _add_rows(sums.sums, groups, totals)
+    _add_rows(sums.plain, groups, plain)
     order = np.lexsort((-sums.weights, groups))
     heaviest = order[np.searchsorted(groups[order], np.arange(count))]
     weights = np.bincount(groups, sums.weights).astype(np.float64)
-    return Sums(weights, held, totals, sums.labels[heaviest], sums.squares)
+    return Sums(weights, held, totals, plain, sums.labels[heaviest], sums.squares)
 
 
 @kernel
@@ -55,7 +58,7 @@ def _fill_means(sums: Sums, origins: F64, shifts: F64, absent_is_zero: Bools, me
 
 
 def group_means(sums: Sums, origins: F64, scaling: Scaling) -> F64:
-    """In the user's units. A number that no event of a group held takes the stream's mean."""
+    """A number that no event of a group held takes the stream's mean."""
     means = np.empty(sums.held.shape)
     _fill_means(sums, origins, scaling.shifts, scaling.absent_is_zero, means)
     return means

@@ -217,8 +217,13 @@ class Vectorizer(Stateful):
         """Rows of no weight, less whatever has no slot. Changes nothing."""
         return self._rows(batch, np.zeros(batch.size))
 
+    def holds(self, slot: int, token: np.uint64) -> bool:
+        """Whether the slot is this category's own."""
+        key = _key(self.by_slot.columns.item(slot), token)
+        return bool(self.table.index.hashes[slot] == key)
+
     def number_fields(self, fields: list[str], width: int) -> tuple[I64, list[str]]:
-        """Which of the first slots hold numbers, and their names. Categories are only hashes."""
+        """Which of the first slots hold numbers, and their names."""
         slots = np.flatnonzero(self.by_slot.is_number[:width])
         return slots, [fields[column] for column in self.by_slot.columns[slots].tolist()]
 

@@ -8,6 +8,7 @@ from rillet.events.batch import Batch, Sparse
 from rillet.events.texts import starts_of
 from rillet.kernels import F64, I64
 from rillet.learners.cluster.kmeans import KMeans
+from rillet.learners.cluster.skew import offsets_of, with_knees
 from rillet.learners.cluster.sums import Sums
 from rillet.learners.common.vectors import BySlot, Vectorizer
 from rillet.learners.decompose.pca import MAX_EXACT_WIDTH, Pca
@@ -91,11 +92,38 @@ def merge_pca(model: Pca, fork: Fork[Pca]) -> None:
 def merge_kmeans(model: KMeans, fork: Fork[KMeans]) -> None:
     tip = fork.tip
     move, size = _align(model.slots, fork), tip.slots.table.size
-    weights, held, sums, labels, squares = tip.micro
+    model.make_room()
+    targets = dict(zip(move.sources.tolist(), move.targets.tolist(), strict=True))
+    model.names.counts[move.targets] = np.maximum(
+        model.names.counts[move.targets], tip.names.counts[move.sources]
+    )
+    named = {targets[slot]: text for slot, text in tip.names.pairs if slot in targets}
+    model.names.keep(named, model.slots)
+    weights, held, sums, plain, labels, squares = tip.micro
     used = np.flatnonzero(weights[: tip.size])
-    if len(used):
-        held, sums, squares = move.powers(held[used, :size], sums[used, :size], squares[:size])
-        events = tip.events - fork.base.events
-        model.add_micro_clusters(
-            Sums(weights[used], held, sums, labels[used], squares), events, fork.fields
-        )
+    if not len(used):
+        return
+    tables = (table[used, :size] for table in (held, sums, plain))
+    other = Sums._make([weights[used], *tables, labels[used], squares[:size]])
+    _, plain, _ = move.powers(other.held, other.plain, other.squares)
+    if len(model.skew.knees):
+        np.add.at(model.skew.magnitudes, move.targets, tip.skew.magnitudes[move.sources])
+        other, move = _on_same_scales(model, tip, other, move)
+    held, sums, squares = move.powers(other.held, other.sums, other.squares)
+    other = Sums(other.weights, held, sums, plain, other.labels, squares)
+    model.add_micro_clusters(other, tip.events - fork.base.events, fork.fields)
+
+
+def _on_same_scales(model: KMeans, tip: KMeans, sums: Sums, move: _Move) -> tuple[Sums, _Move]:
+    """Chooses log scales for the events of both, and puts the tip's sums on them."""
+    size = len(sums.squares)
+    is_dense = np.zeros(move.width, np.bool_)
+    is_dense[move.targets] = grown(~tip.scaling.absent_is_zero, size)[move.sources]
+    is_dense[: len(model.scaling.factors)] = ~model.scaling.absent_is_zero
+    model.refit_skew(is_dense)
+    knees, lifts, origins = np.zeros(size), np.zeros(size), tip.slots.by_slot.origins[:size]
+    knees[move.sources] = model.skew.knees[move.targets]
+    lifts[move.sources] = offsets_of(
+        origins[move.sources], knees[move.sources], model.slots.by_slot.origins[move.targets]
+    )
+    return with_knees(sums, origins, tip.skew.knees[:size], knees), move._replace(lifts=lifts)

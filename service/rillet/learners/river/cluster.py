@@ -13,6 +13,7 @@ from rillet.events.batch import Batch
 from rillet.kernels import F64
 from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.learners.cluster.base import NOT_READY, Clusterer
+from rillet.learners.cluster.spec import AnyClustererSpec
 from rillet.learners.river.inputs import INLINE_ROWS, MAX_DEVIATIONS, Features, Inputs
 from rillet.learners.river.model import RiverModel, build
 from rillet.learners.river.params import RiverSpec
@@ -22,7 +23,7 @@ FIELDS_AT_UNIT_RADIUS = 4
 COORDINATE_BYTES = 100
 
 
-class RiverClustererSpec(RiverSpec):
+class RiverClustererSpec(RiverSpec, AnyClustererSpec):
     estimator: Literal["cluster.DBSTREAM"] = "cluster.DBSTREAM"
     scale: bool = Field(True, description="Gives every number field the same variance.")
 
