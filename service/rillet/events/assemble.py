@@ -12,8 +12,8 @@ from rillet.events.faults import GIVEN_TWICE, describe, no_faults, note_fault
 from rillet.events.features import NO_CELL, read_features
 from rillet.events.layout import arrange
 from rillet.events.plan import Plan, plan_for
-from rillet.events.roles import Source, read_amounts, read_ids, read_labels
-from rillet.events.schema import Role, Schema
+from rillet.events.roles import Source, read_amounts, read_ids, read_labels, read_offsets
+from rillet.events.schema import GAP, UTC_OFFSET, Role, Schema
 from rillet.events.spelling import spell_numbers
 from rillet.events.texts import Texts
 from rillet.events.values import BLANK, read_values
@@ -114,6 +114,10 @@ def _read_role(
         batch.labels, missing = read_labels(source, cells[0], is_category)
     else:
         batch.amounts[role.name], missing = read_amounts(source, cells[0], role.type == "time")
+        if role.keeps_offset:
+            batch.amounts[UTC_OFFSET] = read_offsets(source, cells[0])
+        if role.has_gaps:
+            batch.amounts[GAP] = np.isnan(batch.amounts[role.name]).astype(np.float64)
     return missing
 
 

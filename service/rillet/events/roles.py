@@ -10,7 +10,16 @@ from rillet.events.faults import INFINITE, NOT_A_NUMBER, NOT_A_TIME, TOO_LONG, n
 from rillet.events.features import NO_CELL
 from rillet.events.scanning import claim_slot, key_table
 from rillet.events.texts import Texts, hash_bytes, mix
-from rillet.events.values import BLANK, BOOLEAN, NOT_AVAILABLE, NUMBER, Values, as_time
+from rillet.events.timestamps import names_zone
+from rillet.events.values import (
+    BLANK,
+    BOOLEAN,
+    NOT_AVAILABLE,
+    NUMBER,
+    TIMESTAMP,
+    Values,
+    as_time,
+)
 from rillet.kernels import F64, I32, U64, kernel
 
 _BAR, _BACKSLASH = b"|\\"
@@ -63,6 +72,24 @@ def read_amounts(source: Source, picked: I32, is_time: bool) -> tuple[F64, int]:
     amounts = np.empty(len(picked))
     cells = source.grid.cells
     return amounts, _fill_amounts(cells, source.values, picked, is_time, amounts, source.faults)
+
+
+@kernel
+def _fill_offsets(cells: Cells, values: Values, picked: I32, offsets: F64) -> None:
+    for row, cell in enumerate(picked):
+        kind, _ = _reading(cells, values, cell)
+        offsets[row] = 0.0 if kind == NUMBER else np.nan
+        if kind == TIMESTAMP:
+            text = cells.texts[cell]
+            if names_zone(values.normal, values.firsts[text], values.lasts[text]):
+                offsets[row] = values.zones[text]
+
+
+def read_offsets(source: Source, picked: I32) -> F64:
+    """Seconds by which each time, as written, is ahead of UTC; NaN where its text does not say."""
+    offsets = np.empty(len(picked))
+    _fill_offsets(source.grid.cells, source.values, picked, offsets)
+    return offsets
 
 
 @kernel

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 FeatureType = Literal["number", "category", "text", "time"]
+UTC_OFFSET, GAP = "utc_offset", "gap"
 
 _SPACES = *range(0x2000, 0x200B), 0xA0, 0x202F, 0x205F, 0x3000
 _LIGATURES, _OTHER_WIDTHS = range(0xFB00, 0xFB07), range(0xFF01, 0xFFEF)
@@ -47,6 +48,10 @@ class Role:
     type: Literal["id", "label", "number", "time"]
     required: bool = False
     minimum: float | None = None
+    keeps_offset: bool = False
+    """A time's offset from UTC is read too, as the amount UTC_OFFSET."""
+    has_gaps: bool = False
+    """Rows without this number are marked in the amount GAP, and counted in the reply."""
 
 
 @dataclass(frozen=True, slots=True)

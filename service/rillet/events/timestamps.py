@@ -105,6 +105,15 @@ def _zone_seconds(data: U8, at: int, stop: int) -> float:
 
 
 @kernel
+def names_zone(data: U8, at: int, stop: int) -> bool:
+    """Whether the lower-case text of a valid timestamp ends in a zone or an offset."""
+    has_zone = False
+    for place in range(at + _DATE_BYTES, stop):
+        has_zone |= data[place] in (PLUS, MINUS, _Z, _UTC[0])
+    return has_zone
+
+
+@kernel
 def read_timestamp(data: U8, at: int, stop: int) -> tuple[float, float]:
     """From lower-case text: Unix seconds (NaN if it is no date), and the zone's offset."""
     seconds = _date_seconds(data, at, stop)
