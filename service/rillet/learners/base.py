@@ -73,6 +73,8 @@ class Learner(Stateful, ABC, Generic[SpecType]):
     """How many events make it run, with `warm`, all of its kernels."""
     is_pickled: ClassVar[bool] = False
     """Whether its state holds another library's objects."""
+    scores_unknown_fields: ClassVar[bool] = False
+    """Whether a prediction keeps the fields that it never learned, in columns past its own."""
     merge: ClassVar[str] = ""
     """The function that adds a copy's learning to it, if there is one; see `merging`."""
     ordered_keys: ClassVar[Sequence[str]] = ()

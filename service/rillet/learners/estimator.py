@@ -27,7 +27,8 @@ class Estimator(Stateful):
         return self.learner.learn(self.fields.learn(batch), detail)
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
-        return self.learner.predict(self.fields.translate(batch), detail)
+        scores_unknown = self.learner.scores_unknown_fields
+        return self.learner.predict(self.fields.translate(batch, scores_unknown), detail)
 
     def render(self, outputs: Outputs) -> list[Json]:
         return self.learner.render(outputs, self.fields.names)

@@ -123,16 +123,20 @@ class Columns(Stateful):
             self._column(name) != _UNKNOWN or source_field(name) in self._sources for name in names
         )
 
-    def translate(self, batch: Batch) -> Batch:
-        """The batch in these columns, less the fields that have none. Changes nothing."""
+    def translate(self, batch: Batch, keeps_unknown: bool = False) -> Batch:
+        """The batch in these columns. Other fields are dropped, or follow them. Changes nothing."""
         if batch.fields == self.names[: len(batch.fields)]:
             return replace(batch, fields=self.names)
         own = self._numbers
         columns = [own[name] if name in own else self._column(name) for name in batch.fields]
-        moves, drop_unknown = np.array(columns, np.int32), _UNKNOWN in columns
+        moves, drop_unknown, names = np.array(columns, np.int32), _UNKNOWN in columns, self.names
+        if drop_unknown and keeps_unknown:
+            unknown = np.flatnonzero(moves == _UNKNOWN)
+            moves[unknown], drop_unknown = np.arange(len(unknown)) + len(names), False
+            names = names + [batch.fields[column] for column in unknown]
         numbers = _moved(batch.numbers, moves, drop_unknown)
         tokens = _moved(batch.tokens, moves, drop_unknown)
-        return replace(batch, fields=self.names, numbers=numbers, tokens=tokens)
+        return replace(batch, fields=names, numbers=numbers, tokens=tokens)
 
     def learn(self, batch: Batch) -> Batch:
         """Gives new fields their columns, then translates."""
