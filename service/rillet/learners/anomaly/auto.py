@@ -1,14 +1,15 @@
 """The default detector: an ensemble over numbers and categories that follows slow drift."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from rillet.events.batch import Batch, Sparse
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I32, I64, Array, inner_kernel, kernel
-from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
+from rillet.learners.anomaly.base import Detector
 from rillet.learners.anomaly.categories import (
     PAIR_TABLES,
     PAIRED,
@@ -19,6 +20,7 @@ from rillet.learners.anomaly.categories import (
     note_bands,
     score_categories,
 )
+from rillet.learners.anomaly.clocks import times_of
 from rillet.learners.anomaly.correlation import PAIR_MOMENTS, Workspace, pair_count
 from rillet.learners.anomaly.experts import (
     EXPERTS,
@@ -30,13 +32,25 @@ from rillet.learners.anomaly.experts import (
     learn_numbers,
     score_numbers,
 )
-from rillet.learners.anomaly.rarity import TALLY_STATISTICS, Tallies
+from rillet.learners.anomaly.findings import (
+    FAULT,
+    MAX_SCORE,
+    Baselines,
+    Findings,
+    attribute_parts,
+    attribute_share,
+)
+from rillet.learners.anomaly.layouts import LAYOUTS, Layouts, layout_of, learn_layout, score_layout
+from rillet.learners.anomaly.rarity import Tallies
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.anomaly.spreads import CENTRE, SPREAD_STATISTICS, VARIANCE
+from rillet.learners.anomaly.tracker import KEY_BYTES, Settings, Tracker
+from rillet.learners.anomaly.upgrades import add_layouts_and_seasons
 from rillet.learners.anomaly.watched import WatchedFields, is_measurement
-from rillet.learners.base import Json
+from rillet.learners.base import Cost, Extent, Json, Outputs
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import PART, Stored, require
+from rillet.state.records import RecordArray
+from rillet.state.stateful import PART, At, Stored, require
 
 DEFAULT_HALF_LIFE = 2000
 STRANGE_SCORE = 2.5
@@ -45,10 +59,13 @@ STRANGE_WEIGHT, BURST_WEIGHT = 0.2, 0.02
 BURST_LENGTH = 2
 MODE_EVENTS = 200
 """Before so many events, one strange event would weigh as much as a small mode."""
-UNREST_RATE, LASTING_UNREST = 1 / 64, 0.8
+STRANGE_RATE_STEP, LASTING_RATE = 1 / 64, 0.8
 """About 100 strange events in a row are a lasting shift, which is then learned fast."""
 SHIFT_DECAY = 0.97
-STREAK, UNREST = range(2)
+STREAK, STRANGE_RATE = range(2)
+TRACKED = 8
+"""With a `time_field`, so many numbers have seasons."""
+TRACKED_VALUE_S = 5e-7
 
 
 class Sizes(NamedTuple):
@@ -71,27 +88,34 @@ class Entries(NamedTuple):
     table: Sparse
     columns: I32
     """By slot."""
+    given: F64
+    """By entry, a number as it was before its seasons were taken out. Empty for categories."""
 
 
 @inner_kernel
-def _reset(experts: Experts, tallies: Tallies, moods: F64, key: int) -> None:
+def _reset_tallies(tallies: Tallies, key: int) -> None:
+    tallies.marks[key].fill(0)
+    tallies.counts[key].fill(0)
+    tallies.statistics[key].fill(0)
+
+
+@inner_kernel
+def _reset(experts: Experts, tallies: Tallies, runs: F64, key: int) -> None:
     for table in experts.spreads, experts.positions, experts.pairs, experts.norms:
         table[key].fill(0)
     experts.masses[key].fill(0)
     experts.patterns[key] = 0
-    tallies.marks[key].fill(0)
-    tallies.counts[key].fill(0)
-    tallies.statistics[key].fill(0)
-    moods[key].fill(0)
+    _reset_tallies(tallies, key)
+    runs[key].fill(0)
 
 
 @inner_kernel
-def _lesson(mood: F64, is_strange: bool, seen: int, weight: float, decay: float) -> Lesson:
-    mood[STREAK] = mood[STREAK] + 1 if is_strange else 0
-    mood[UNREST] += UNREST_RATE * (is_strange - mood[UNREST])
-    if mood[UNREST] > LASTING_UNREST:
+def _lesson(run: F64, is_strange: bool, seen: int, weight: float, decay: float) -> Lesson:
+    run[STREAK] = run[STREAK] + 1 if is_strange else 0
+    run[STRANGE_RATE] += STRANGE_RATE_STEP * (is_strange - run[STRANGE_RATE])
+    if run[STRANGE_RATE] > LASTING_RATE:
         return Lesson(weight, weight, BURST_WEIGHT, min(decay, SHIFT_DECAY))
-    if mood[STREAK] >= BURST_LENGTH:
+    if run[STREAK] >= BURST_LENGTH:
         return Lesson(weight * BURST_WEIGHT, weight * BURST_WEIGHT, BURST_WEIGHT, decay)
     if is_strange:
         maturity = min(seen / MODE_EVENTS, 1.0)
@@ -103,7 +127,8 @@ def _lesson(mood: F64, is_strange: bool, seen: int, weight: float, decay: float)
 def _measure(
     experts: Experts,
     categories: Categories,
-    moods: F64,
+    layouts: Layouts,
+    runs: F64,
     numbers: Entries,
     tokens: Entries,
     baselines: Baselines,
@@ -118,9 +143,11 @@ def _measure(
         if not seen:
             if not learn:
                 continue
-            _reset(experts, categories.tallies, moods, key)
+            _reset(experts, categories.tallies, runs, key)
+            _reset_tallies(layouts.tallies, key)
         start, stop = numbers.table.starts[row], numbers.table.starts[row + 1]
         slots, values = numbers.table.columns[start:stop], numbers.table.values[start:stop]
+        given = numbers.given[start:stop]
         start, stop = tokens.table.starts[row], tokens.table.starts[row + 1]
         token_slots, hashes = tokens.table.columns[start:stop], tokens.table.values[start:stop]
 
@@ -129,17 +156,29 @@ def _measure(
         if len(hashes):
             note_bands(categories, slots, scratch.work.deviations)
             by_categories = score_categories(categories, key, token_slots, hashes)
-        squared = by_numbers**2 + by_categories
+        layout = layout_of(layouts, row)
+        by_layout, rare_column = score_layout(
+            layouts, experts.spreads[key], categories, key, row, layout, seen
+        )
+        squared = by_numbers**2 + by_categories + by_layout
         score = findings.scores[row] = min(math.sqrt(squared), MAX_SCORE)
         if squared:
-            share = by_categories / squared
-            blame_parts(findings, row, numbers.columns, slots, scratch.work.parts, 1 - share)
-            blame_parts(findings, row, tokens.columns, token_slots, categories.parts, share)
+            parts, expected, nothing = scratch.work.parts, scratch.work.expected, given[:0]
+            for at in range(len(slots)):
+                expected[at] += given[at] - values[at]
+            share = by_numbers**2 / squared
+            attribute_parts(findings, row, numbers.columns, slots, parts, share, given, expected)
+            parts, share = categories.parts, by_categories / squared
+            attribute_parts(
+                findings, row, tokens.columns, token_slots, parts, share, nothing, nothing
+            )
+            attribute_share(findings, row, rare_column, by_layout / squared, math.nan, math.nan)
 
         weight = baselines.weights[row]
         if weight:
             is_strange = score > STRANGE_SCORE and seen >= warm_up // 2
-            lesson = _lesson(moods[key], is_strange, seen, weight, decay)
+            lesson = _lesson(runs[key], is_strange, seen, weight, decay)
+            learn_layout(layouts, key, layout, decay)
             if len(slots):
                 learn_numbers(experts, key, slots, scratch, nearest, seen, lesson)
                 learn_norms(experts.norms[key], scratch.distances, seen, lesson.norm_weight)
@@ -147,8 +186,43 @@ def _measure(
                 learn_categories(categories, key, token_slots, hashes, lesson.weight, lesson.decay)
 
 
+@kernel
+def _gather(table: Sparse, slot: int, values: F64, places: I64) -> None:
+    """Each row's value in one slot, and where that is among the entries; else NaN and -1."""
+    for row in range(len(values)):
+        values[row], places[row] = math.nan, -1
+        for at in range(table.starts[row], table.starts[row + 1]):
+            if table.columns[at] == slot:
+                values[row], places[row] = table.values[at], at
+
+
+@kernel
+def _merge(
+    readings: RecordArray,
+    own: RecordArray,
+    column: int,
+    places: I64,
+    values: F64,
+    faults: RecordArray,
+) -> None:
+    """Puts one number's adjusted values in place, and its faults where they are the worst."""
+    for row in range(len(places)):
+        if places[row] >= 0:
+            values[places[row]] = readings[row].adjusted
+        is_further = faults[row].is_further or own[row].is_further
+        if own[row].cause and (not faults[row].cause or own[row].severity > faults[row].severity):
+            faults[row] = own[row]
+            faults[row].column = column
+        faults[row].is_further = is_further
+
+
 class AutoDetector(Detector[AnomalySpec]):
     algorithm = "auto"
+    examples: ClassVar[Sequence[Json]] = (
+        *Detector.examples,
+        {"key_field": "city", "max_keys": 3, "time_field": "at"},
+    )
+    scores_unknown_fields = True
 
     stored = Stored(
         {
@@ -158,8 +232,12 @@ class AutoDetector(Detector[AnomalySpec]):
             "experts.{masses,patterns,norms}": "baselines",
             "tallies.{marks,counts,statistics}": "baselines tables",
             "is_hour": "*",
-            "moods": "baselines",
-        }
+            "moods": At("runs", "baselines"),
+            "layouts.{marks,counts,statistics}": "baselines",
+            "trackers": PART,
+        },
+        name="auto",
+        upgrades=[add_layouts_and_seasons],
     )
 
     def __init__(self, spec: AnomalySpec) -> None:
@@ -176,13 +254,32 @@ class AutoDetector(Detector[AnomalySpec]):
             patterns=np.zeros(1, np.uint64),
             norms=np.zeros((1, EXPERTS + 1, NORM_STATISTICS)),
         )
-        self.tallies = Tallies(
-            np.zeros((1, 0, sizes.values), np.int32),
-            np.zeros((1, 0, sizes.values), np.float32),
-            np.zeros((1, 0, TALLY_STATISTICS)),
-        )
+        self.tallies = Tallies.blank(1, 0, sizes.values)
         self.is_hour = np.zeros(0, np.bool_)
-        self.moods = np.zeros((1, 2))
+        self.runs = np.zeros((1, 2))
+        self.layouts = Tallies.blank(1, 1, LAYOUTS)
+        self.trackers = tuple(Tracker() for _ in range(TRACKED))
+        """By slot."""
+
+    @classmethod
+    def sample_events(cls, count: int, seed: int) -> list[Json]:
+        events = super().sample_events(count, seed)
+        return [event | {"at": 1.7e9 + 1800 * row} for row, event in enumerate(events)]
+
+    def cost(self, extent: Extent) -> Cost:
+        seconds, added_bytes = super().cost(extent)
+        tracked = min(extent.columns, TRACKED) if self.spec.time_field else 0
+        seconds += TRACKED_VALUE_S * tracked * extent.rows
+        return Cost(seconds, added_bytes + tracked * KEY_BYTES * self.new_keys(extent))
+
+    def tracked_columns(self) -> I32:
+        return self.numbers.columns[: min(self.numbers.used, TRACKED) * bool(self.spec.time_field)]
+
+    def accept(self, row: int) -> None:
+        self.quieten(row)
+        self.runs[row, STRANGE_RATE] = 1.0
+        for tracker in self.trackers:
+            tracker.accept(row)
 
     def loaded(self) -> None:
         super().loaded()
@@ -216,22 +313,49 @@ class AutoDetector(Detector[AnomalySpec]):
         )
         tables = sizes.pair_tables + self.tokens.used if self.tokens.used else 0
         self.tallies = Tallies._make(grown(table, keys, tables) for table in self.tallies)
-        self.moods = grown(self.moods, keys)
+        self.runs = grown(self.runs, keys)
+        self.layouts = Tallies._make(grown(table, keys) for table in self.layouts)
 
-    def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
-        before = len(self.moods), self.numbers.used, self.tokens.used
+    def _adjust(
+        self, batch: Batch, numbers: Sparse, baselines: Baselines, findings: Findings, learn: bool
+    ) -> Sparse:
+        """The numbers without their seasons. Also finds the faults of those that have any."""
+        times, settings = times_of(batch, self.spec.time_zone), Settings.of(self.spec)
+        adjusted = numbers.values.copy()
+        values, places = np.empty(batch.size), np.empty(batch.size, np.int64)
+        for slot, column in enumerate(self.tracked_columns().tolist()):
+            tracker, faults = self.trackers[slot], np.zeros(batch.size, FAULT)
+            if learn:
+                tracker.grow(self.capacity)
+            # A model from an earlier release has no seasons until it learns.
+            if len(tracker) >= self.capacity:
+                _gather(numbers, slot, values, places)
+                readings = tracker.measure(times, values, baselines, settings, learn, faults)
+                _merge(readings, faults, column, places, adjusted, findings.faults)
+        return numbers._replace(values=adjusted)
+
+    def measure(
+        self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool
+    ) -> Outputs | None:
+        before = len(self.runs), self.numbers.used, self.tokens.used
         numbers = self.numbers.place(batch.numbers, batch.fields, learn)
         tokens = self.tokens.place(batch.tokens, batch.fields, learn)
         if before != (self.capacity, self.numbers.used, self.tokens.used):
             self._grow_tables()
             self.is_hour = np.array(list(map(is_hour, self.tokens.names(batch.fields))), np.bool_)
         symbols, parts = np.empty(2 * PAIRED, np.uint64), np.empty(len(tokens.values))
+        given = numbers.values
+        if self.spec.time_field:
+            numbers = self._adjust(batch, numbers, baselines, findings, learn)
         _measure(
             self.experts,
             Categories(self.tallies, self._sizes.pair_tables, self.is_hour, symbols, parts),
-            self.moods,
-            Entries(numbers, self.numbers.columns),
-            Entries(tokens, self.tokens.columns),
+            Layouts(
+                self.layouts, batch.numbers, batch.tokens, self.numbers.slots, self.tokens.slots
+            ),
+            self.runs,
+            Entries(numbers, self.numbers.columns, given),
+            Entries(tokens, self.tokens.columns, given[:0]),
             baselines,
             findings,
             self._scratch(),
@@ -239,11 +363,19 @@ class AutoDetector(Detector[AnomalySpec]):
             self.warm_up,
             learn,
         )
+        if learn or findings.columns.max(initial=0) < len(self.numbers.slots):
+            return None
+        # A reason can be a field that only this prediction has a name for.
+        fields = np.empty(batch.size, object)
+        fields.fill(batch.fields)
+        return {"fields": fields}
 
     def erase(self, rows: I64) -> None:
-        tables: tuple[Array, ...] = (*self.experts, *self.tallies, self.moods)
+        tables: tuple[Array, ...] = (*self.experts, *self.tallies, *self.layouts, self.runs)
         for table in tables:
             table[rows] = 0
+        for tracker in self.trackers:
+            tracker.erase(rows)
 
     def describe(self, fields: list[str]) -> Json:
         numbers = self.numbers.names(fields)

@@ -1,75 +1,36 @@
 """All of a detector that does not depend on how its score is made."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from rillet.events.batch import Batch
 from rillet.events.schema import source_field
-from rillet.kernels import F64, I32, I64, Bools, inner_kernel, kernel
+from rillet.kernels import F64, I32, I64, U64, Bools, kernel
+from rillet.learners.anomaly.alarms import ALARM, watch
+from rillet.learners.anomaly.clocks import times_of
+from rillet.learners.anomaly.findings import MAX_REASONS, UNUSUAL, Baselines, Findings
+from rillet.learners.anomaly.flagged import Flagged
 from rillet.learners.anomaly.spec import AnomalySpec
-from rillet.learners.anomaly.threshold import Threshold, Tiers
-from rillet.learners.base import Cost, Extent, Json, Learner, Outputs
+from rillet.learners.anomaly.threshold import TAIL, current_thresholds, flag, learn_verdicts
+from rillet.learners.anomaly.upgrades import threshold_for_each_key
+from rillet.learners.base import NUMBER_BYTES, Cost, Extent, Json, Learner, Outputs
 from rillet.learners.common.ids import NONE, IdTable
 from rillet.learners.common.samples import table_events
 from rillet.state.arrays import grown
-from rillet.state.stateful import PART, Stored, require
+from rillet.state.records import Table
+from rillet.state.stateful import PART, Count, Stored, require, within
 
-MAX_REASONS = 3
-MAX_SCORE = 1e9
 MAX_WEIGHT = 1e15
 KEY_BYTES, MAX_KEY_BYTES = 4000, 25_000
+MIN_WANTED_SHARE = 0.25
+"""With a `direction`, so much of a score must come from what does not go the other way."""
+_NO_VERDICTS, _NO_COLUMNS = np.zeros(0), np.zeros(0, np.int32)
 
 DetectorSpec = TypeVar("DetectorSpec", bound=AnomalySpec)
-
-
-class Baselines(NamedTuple):
-    """For each event, the baseline that it is measured against."""
-
-    rows: I64
-    """Row in the detector's tables; always 0 without keys."""
-    seen: I64
-    """Events that the baseline has learned. At 0, learning must first reset the row, which may
-    have been another key's, and a prediction must not read it."""
-    weights: F64
-    """How much the event teaches."""
-
-
-class Findings(NamedTuple):
-    """Arrives zeroed. Scores are finite and not negative."""
-
-    scores: F64
-    columns: I32
-    """The columns that added most to each score, and the share of each, largest first."""
-    shares: F64
-
-
-@inner_kernel
-def blame(findings: Findings, row: int, column: int, share: float) -> None:
-    """Offers a column as one of the row's reasons."""
-    place = MAX_REASONS - 1
-    if share > findings.shares[row, place]:
-        while place and share > findings.shares[row, place - 1]:
-            findings.shares[row, place] = findings.shares[row, place - 1]
-            findings.columns[row, place] = findings.columns[row, place - 1]
-            place -= 1
-        findings.shares[row, place] = share
-        findings.columns[row, place] = column
-
-
-@inner_kernel
-def blame_parts(
-    findings: Findings, row: int, columns: I32, slots: I32, parts: F64, share: float
-) -> None:
-    """Divides `share` among the row's entries in proportion to their parts."""
-    total = 0.0
-    for at in range(len(slots)):
-        total += parts[at]
-    if total > 0:
-        for at in range(len(slots)):
-            blame(findings, row, columns[slots[at]], parts[at] * (share / total))
 
 
 @kernel
@@ -82,7 +43,14 @@ def _count(baselines: Baselines, is_new: Bools, key_events: I64) -> None:
         key_events[row] += baselines.weights[at] > 0
 
 
+def key_hashes(batch: Batch) -> U64:
+    """Zeros without `key_field`."""
+    return batch.ids["key"].hashes() if "key" in batch.ids else np.zeros(batch.size, np.uint64)
+
+
 class Detector(Learner[DetectorSpec]):
+    """No key's answers depend on another's events."""
+
     kind = "anomaly"
     spec_type: ClassVar[type[AnomalySpec]] = AnomalySpec
     examples: ClassVar[Sequence[Json]] = (
@@ -91,18 +59,28 @@ class Detector(Learner[DetectorSpec]):
     )
     warm_up: ClassVar[int] = 20
     """Events that a baseline needs before it can flag."""
-    tiers: ClassVar[Tiers] = Tiers()
+    highest_score: ClassVar[float] = math.inf
+    """Higher scores are always flagged."""
+    finds_own_faults: ClassVar[bool] = False
+    """Whether `measure` finds all faults, and follows `direction`, without help from its scores."""
 
-    stored = Stored({"{keys,threshold}": PART, "key_events": "baselines"})
+    stored = Stored(
+        {"{keys,tails,alarms,flagged}": PART, "key_events": "baselines", "verdicts": Count},
+        name="detector",
+        upgrades=[threshold_for_each_key],
+    )
 
     def __init__(self, spec: DetectorSpec) -> None:
         super().__init__(spec)
         self.keys = IdTable(spec.max_keys)
         self.key_events = np.zeros(1, np.int64)
-        self.threshold = Threshold(spec.alert_rate, self.tiers)
+        self.tails, self.alarms = Table(TAIL, length=1), Table(ALARM)
+        self.flagged = Flagged()
+        self.verdicts = 0
 
     def loaded(self) -> None:
-        require(self.capacity >= max(self.keys.used, 1), "baselines")
+        require(len(self.tails) == self.capacity >= max(self.keys.used, 1), "baselines")
+        require(within(self.alarms.rows()["cause"], 0, UNUSUAL + 1), "alarms")
 
     @classmethod
     def sample_events(cls, count: int, seed: int) -> list[Json]:
@@ -117,92 +95,136 @@ class Detector(Learner[DetectorSpec]):
         return len(self.key_events)
 
     @abstractmethod
-    def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
-        """Fills in each row's findings, and then, if asked, learns that row."""
+    def measure(
+        self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool
+    ) -> Outputs | None:
+        """Fills in each row's findings, and then, if asked, learns that row. Can add outputs."""
 
     @abstractmethod
     def erase(self, rows: I64) -> None:
         """Wipes what these baselines have learned."""
 
-    def cost(self, extent: Extent) -> Cost:
-        keys = min(extent.distinct("key"), self.spec.max_keys - self.keys.size)
-        seconds = 2 * super().cost(extent).seconds
-        return Cost(seconds, keys * min(KEY_BYTES * (1 + extent.columns / 20), MAX_KEY_BYTES))
+    def accept(self, row: int) -> None:
+        """Takes what a baseline now sees as normal. Most can only do so by starting afresh."""
+        self._wipe(np.array([row]))
 
-    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
-        return super().answer_bytes(batch, detail, 0) + MAX_REASONS * (28 + name_bytes)
+    def quieten(self, row: int) -> None:
+        """Ends a baseline's alarm, and raises none until its scores are normal again."""
+        alarms = self.alarms.rows()[row : row + 1]
+        alarms["cause"], alarms["calm"], alarms["total"], alarms["is_accepted"] = 0, 0, 0, True
+
+    def tracked_columns(self) -> I32:
+        """The numbers whose faults `measure` finds."""
+        return _NO_COLUMNS
 
     def describe(self, fields: list[str]) -> Json:
         """The algorithm's own part of the summary."""
         return {}
 
+    def field_names(self, fields: list[str]) -> list[str]:
+        """What the columns of its findings refer to."""
+        return fields
+
+    def weights(self, batch: Batch) -> F64:
+        return np.minimum(batch.weights(), MAX_WEIGHT)
+
+    def new_keys(self, extent: Extent) -> int:
+        return min(extent.distinct("key"), self.spec.max_keys - self.keys.size)
+
+    def cost(self, extent: Extent) -> Cost:
+        key_bytes = min(KEY_BYTES * (1 + extent.columns / 20), MAX_KEY_BYTES)
+        return Cost(2 * super().cost(extent).seconds, self.new_keys(extent) * key_bytes)
+
+    def answer_bytes(self, batch: Batch, detail: bool, name_bytes: int) -> int:
+        reason_bytes = 50 + 2 * NUMBER_BYTES + name_bytes
+        return super().answer_bytes(batch, detail, 0) + MAX_REASONS * reason_bytes
+
+    def rows_of(self, keys: U64) -> I64:
+        return self.keys.find(keys) if self.spec.key_field else np.zeros(len(keys), np.int64)
+
     def learn(self, batch: Batch, detail: bool = False) -> Outputs:
+        keys = key_hashes(batch)
         if self.spec.key_field:
-            rows, is_new = self.keys.claim(batch.ids["key"].hashes())
+            rows, is_new = self.keys.claim(keys)
             self.key_events = grown(self.key_events, self.keys.capacity)
+            self.tails.grow(self.capacity)
         else:
             rows, is_new = np.zeros(batch.size, np.int64), np.zeros(batch.size, np.bool_)
-        weights = np.minimum(batch.weights(), MAX_WEIGHT)
-        verdicts = batch.amounts["target"] if self.spec.target else None
-        # An event that is known to be an anomaly says nothing about what is normal.
-        lessons = weights if verdicts is None else np.where(verdicts > 0, 0.0, weights)
-        baselines = Baselines(rows, np.empty(batch.size, np.int64), lessons)
+        weights, verdicts = self.weights(batch), _NO_VERDICTS
+        if self.spec.target:
+            verdicts = batch.amounts["target"]
+            self.verdicts += int(np.count_nonzero(~np.isnan(verdicts)))
+            # An event that is known to be an anomaly says nothing about what is normal.
+            weights = np.where(verdicts > 0, 0.0, weights)
+        baselines = Baselines(rows, np.empty(batch.size, np.int64), weights)
         _count(baselines, is_new, self.key_events)
-        findings = self._findings(batch, baselines, learn=True)
-        counted = baselines.seen >= self.warm_up // 2
-        if self.spec.weight_field:
-            counted &= weights > 0
-        flags = self.threshold.learn(findings.scores, counted, verdicts, self.spec.alert_rate)
-        return self._outputs(findings, baselines, flags)
+        outputs = self._judge(batch, baselines, verdicts, learn=True)
+        self.flagged.add(batch.ids["event_id"], keys, outputs["is_anomaly"], outputs["ratio"])
+        return outputs
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
-        if self.spec.key_field:
-            rows = self.keys.find(batch.ids["key"].hashes())
-            seen = np.where(rows == NONE, 0, self.key_events[rows])
-        else:
-            rows = np.zeros(batch.size, np.int64)
-            seen = self.key_events[rows]
-        baselines = Baselines(rows, seen, np.zeros(batch.size))
-        findings = self._findings(batch, baselines, learn=False)
-        return self._outputs(findings, baselines, findings.scores > self.threshold.value)
+        rows = self.rows_of(key_hashes(batch))
+        seen = np.where(rows == NONE, 0, self.key_events[rows])
+        return self._judge(batch, Baselines(rows, seen, np.zeros(batch.size)), _NO_VERDICTS, False)
 
-    def _findings(self, batch: Batch, baselines: Baselines, learn: bool) -> Findings:
-        shape = batch.size, MAX_REASONS
-        findings = Findings(np.zeros(batch.size), np.zeros(shape, np.int32), np.zeros(shape))
-        self.measure(batch, baselines, findings, learn)
-        return findings
-
-    def _outputs(self, findings: Findings, baselines: Baselines, flags: Bools) -> Outputs:
-        if self.spec.threshold is not None:
-            flags = findings.scores > self.spec.threshold
+    def _judge(self, batch: Batch, baselines: Baselines, verdicts: F64, learn: bool) -> Outputs:
+        spec, findings = self.spec, Findings.blank(batch.size)
+        own = self.measure(batch, baselines, findings, learn) or {}
+        scores = findings.scores
+        if spec.direction != "both" and not self.finds_own_faults:
+            is_unwanted = spec.sign() * findings.values < spec.sign() * findings.expected
+            wanted = (findings.shares * ~is_unwanted).sum(axis=1)
+            scores *= wanted >= MIN_WANTED_SHARE * findings.shares.sum(axis=1)
+        flags, (ratios, surprises) = np.zeros(batch.size, np.bool_), np.zeros((2, batch.size))
+        rule = spec.alert_rate, self.highest_score, self.warm_up // 2, learn
+        flag(self.tails.rows(), baselines, scores, verdicts, *rule, flags, ratios, surprises)
+        if learn and not self.finds_own_faults:
+            self.alarms.grow(self.capacity)
+            events = batch.numbers, batch.tokens, times_of(batch, spec.time_zone).utc, surprises
+            tracked = self.tracked_columns()
+            watch(self.alarms.rows(), baselines, *events, tracked, self.warm_up, findings)
         ready = baselines.seen >= self.warm_up
-        return {
-            "score": findings.scores,
-            "is_anomaly": flags & ready,
+        return own | {
+            "score": scores,
+            "is_anomaly": ready & (flags if spec.threshold is None else scores > spec.threshold),
             "ready": ready,
             "seen": baselines.seen,
+            "ratio": ratios,
+            "fault": findings.faults,
             "reason_columns": findings.columns,
             "reason_shares": findings.shares,
+            "reason_values": findings.values,
+            "reason_expected": findings.expected,
         }
 
     def render(self, outputs: Outputs, fields: list[str]) -> list[Json]:
-        names = _SourceNames(fields)
-        answers = []
-        for score, flag, seen, columns, shares in zip(
+        if "fields" in outputs and len(outputs["fields"]):
+            fields = outputs["fields"][0]
+        names = _SourceNames(self.field_names(fields))
+        shares = outputs["reason_shares"].round(3)
+        held = shares > 0
+        listed = [
+            {"field": names[column], "share": share}
+            if math.isnan(value) or math.isnan(expected)
+            else {"field": names[column], "share": share, "value": value, "expected": expected}
+            for column, share, value, expected in zip(
+                outputs["reason_columns"][held].tolist(),
+                shares[held].tolist(),
+                outputs["reason_values"][held].tolist(),
+                outputs["reason_expected"][held].tolist(),
+                strict=True,
+            )
+        ]
+        answers, start = [], 0
+        for score, is_anomaly, seen, stop in zip(
             outputs["score"].tolist(),
             outputs["is_anomaly"].tolist(),
             outputs["seen"].tolist(),
-            outputs["reason_columns"].tolist(),
-            outputs["reason_shares"].round(3).tolist(),
+            held.sum(axis=1).cumsum().tolist(),
             strict=True,
         ):
-            reasons = [
-                {"field": names[column], "share": share}
-                for column, share in zip(columns, shares, strict=True)
-                if share
-            ]
-            ready = seen >= self.warm_up
-            answer = {"score": score, "is_anomaly": flag, "ready": ready, "reasons": reasons}
+            ready, reasons, start = seen >= self.warm_up, listed[start:stop], stop
+            answer = {"score": score, "is_anomaly": is_anomaly, "ready": ready, "reasons": reasons}
             if not ready:
                 answer["events_needed"] = self.warm_up - seen
             answers.append(answer)
@@ -211,55 +233,71 @@ class Detector(Learner[DetectorSpec]):
                 answer["reasons"] = _merged(answer["reasons"])
         return answers
 
+    def thresholds(self) -> F64:
+        """By baseline; infinite until it has one."""
+        thresholds = np.empty(self.capacity)
+        current_thresholds(self.tails.rows(), self.spec.alert_rate, thresholds)
+        return np.minimum(thresholds, np.where(np.isinf(thresholds), math.inf, self.highest_score))
+
     def summary(self, fields: list[str]) -> Json:
-        candidates = {
-            "spec": self.spec.threshold,
-            "verdicts": self.threshold.by_verdicts,
-            "alert_rate": self.threshold.by_rate,
-        }
-        source = next((s for s, value in candidates.items() if value is not None), "alert_rate")
-        summary: Json = {
-            "threshold": candidates[source],
-            "threshold_from": source,
-            "verdicts": self.threshold.verdicts.count,
-        }
+        threshold, source = self.spec.threshold, "spec"
+        if threshold is None:
+            known = (thresholds := self.thresholds())[np.isfinite(thresholds)]
+            threshold = float(np.median(known)) if len(known) else None
+            source = "verdicts" if self.tails.rows()["verdicts"].any() else "alert_rate"
+        summary: Json = {"threshold": threshold, "threshold_from": source}
+        summary["verdicts"] = self.verdicts
         if self.spec.key_field:
             summary |= {"keys": self.keys.size, "evicted_keys": self.keys.evicted}
         return summary | self.describe(fields)
 
-    def judge(self, scores: F64, verdicts: F64 | Bools) -> None:
-        """Takes late verdicts (above 0 confirms) on scores given earlier. NaN is left out."""
-        known = ~(np.isnan(scores) | np.isnan(verdicts))
-        if known.any():
-            self.threshold.judge(scores[known], verdicts[known] > 0)
+    def judge(self, event_ids: U64, are_real: Bools) -> Bools:
+        """Takes late verdicts. Tells which are on events that this detector flagged."""
+        was_flagged, keys, ratios = self.flagged.take(event_ids)
+        rows = self.rows_of(keys)
+        known = rows != NONE
+        learn_verdicts(self.tails.rows(), rows[known], ratios[known], are_real[was_flagged][known])
+        self.verdicts += len(event_ids)
+        return was_flagged
+
+    def accept_key(self, key_hash: int) -> None:
+        [row] = self.rows_of(np.array([key_hash], np.uint64)).tolist()
+        if row != NONE:
+            self.accept(row)
 
     def forget_key(self, key_hash: int) -> None:
         rows = self.keys.find(np.array([key_hash], np.uint64))
         rows = rows[rows != NONE]
         self.keys.release(rows)
         self._wipe(rows)
+        self.flagged.forget(key_hash)
 
     def retune(self, spec: DetectorSpec) -> None:
         if spec.alert_rate != self.spec.alert_rate:
-            self.threshold.retune(spec.alert_rate)
+            # What suited the old rate, by experience or by verdicts, would undo the new one.
+            for name in "correction", "verdicts", "flags":
+                self.tails.rows()[name] = 0
         super().retune(spec)
         self._wipe(self.keys.set_limit(spec.max_keys))
 
     def warm(self, batch: Batch) -> None:
         self.retune(self.spec)
+        self.judge(np.zeros(1, np.uint64), np.zeros(1, np.bool_))
+        self.accept(0)
 
     def _wipe(self, rows: I64) -> None:
-        self.key_events[rows] = 0
+        self.key_events[rows] = self.tails.data[rows] = 0
+        self.alarms.data[rows[rows < len(self.alarms)]] = 0
         self.erase(rows)
 
 
 def _merged(reasons: list[Json]) -> list[Json]:
     """Several columns can come from one field."""
-    shares: dict[str, float] = {}
+    merged: dict[str, Json] = {}
     for reason in reasons:
-        shares[reason["field"]] = shares.get(reason["field"], 0) + reason["share"]
-    largest_first = sorted(shares.items(), key=lambda entry: -entry[1])
-    return [{"field": field, "share": round(share, 3)} for field, share in largest_first]
+        if (first := merged.setdefault(reason["field"], reason)) is not reason:
+            first["share"] = round(first["share"] + reason["share"], 3)
+    return sorted(merged.values(), key=lambda reason: -reason["share"])
 
 
 class _SourceNames(dict[int, str]):

@@ -20,6 +20,8 @@ class Workspace(NamedTuple):
     """By entry: its z-score, or NaN."""
     parts: F64
     """By entry: what it adds to the squared distance."""
+    expected: F64
+    """By entry: what would have been normal."""
     members: I64
     """The entries whose fields are correlated."""
     factor: F64
@@ -29,6 +31,7 @@ class Workspace(NamedTuple):
     @staticmethod
     def sized(width: int, correlated: int) -> "Workspace":
         return Workspace(
+            np.empty(width),
             np.empty(width),
             np.empty(width),
             np.empty(correlated, np.int64),

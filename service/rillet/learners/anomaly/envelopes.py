@@ -3,16 +3,18 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from rillet.kernels import F64, inner_kernel
-from rillet.learners.anomaly.seasons import Step
+from rillet.learners.anomaly.tracking import Step
+from rillet.state.records import RecordArray, uniform_record
 
 # Roots and a cap keep the slow views from being ruled by single spikes.
 VALUE, RESIDUAL, LEVEL, SURPRISE, ROUGHNESS = range(5)
 VIEWS = 5
 SMOOTHING = 1 / 16
 MAX_SURPRISE = 3.0
-CURRENT, MIDDLE, OVERSHOOT, HIGH, LOW, HIGH_AGE, LOW_AGE = range(7)
-ENVELOPE_STATISTICS = 7
+ENVELOPE = uniform_record(np.float32, "current middle overshoot high low high_age low_age")
 
 OVERSHOOT_DECAY = 0.85
 """Overshoots add up, so that a steep ramp counts like a jump."""
@@ -30,56 +32,63 @@ class Memory(NamedTuple):
     fade: float
 
 
-@inner_kernel
-def look(envelopes: F64, step: Step, seen: float, views: F64) -> None:
+@inner_kernel(inline="llvm")
+def look(envelopes: RecordArray, step: Step, origin: float, seen: float, views: F64) -> None:
     """Fills in `views` as they would be with this event."""
-    views[VALUE], views[RESIDUAL] = step.value, step.residual
+    views[VALUE], views[RESIDUAL] = np.float32(step.value - origin), np.float32(step.residual)
     views[LEVEL] = math.copysign(math.sqrt(abs(step.residual)), step.residual)
-    views[SURPRISE] = min(step.sigmas, MAX_SURPRISE)
-    views[ROUGHNESS] = math.sqrt(abs(step.value - envelopes[VALUE, CURRENT]))
+    views[SURPRISE] = min(abs(step.error_sigmas), MAX_SURPRISE)
+    views[ROUGHNESS] = math.sqrt(abs(views[VALUE] - envelopes[VALUE].current))
     rate = max(SMOOTHING, 1 / seen)
     for view in LEVEL, SURPRISE, ROUGHNESS:
-        views[view] = rate * views[view] + (1 - rate) * envelopes[view, CURRENT]
+        views[view] = np.float32(rate * views[view] + (1 - rate) * envelopes[view].current)
 
 
-@inner_kernel
-def _overshoot(envelope: F64, position: float) -> float:
+@inner_kernel(inline="llvm")
+def overshoot(envelope: RecordArray, position: float) -> float:
     """From 0 inside the envelope toward 1 far outside it."""
-    high, low = envelope[HIGH], envelope[LOW]
+    high, low = envelope.high, envelope.low
     if low <= position <= high:
         return 0.0
     edge = high if position > high else low
     beyond = abs(position - edge)
-    return float(beyond / (beyond + abs(edge - envelope[MIDDLE]) + (high - low) / 2))
+    return float(beyond / (beyond + abs(edge - envelope.middle) + (high - low) / 2))
 
 
-@inner_kernel
-def novelty(envelopes: F64, views: F64) -> float:
+@inner_kernel(inline="llvm")
+def novelty(envelopes: RecordArray, views: F64) -> float:
     total = 0.0
     for view in range(VIEWS):
-        overshoot = _overshoot(envelopes[view], views[view])
-        if overshoot:
-            total += overshoot + OVERSHOOT_DECAY * envelopes[view, OVERSHOOT]
+        beyond = overshoot(envelopes[view], views[view])
+        if beyond:
+            total += beyond + OVERSHOOT_DECAY * envelopes[view].overshoot
     return total
 
 
-@inner_kernel
-def learn_envelopes(envelopes: F64, views: F64, seen: float, memory: Memory) -> None:
-    keep, fade = min(memory.keep, YOUNG_KEEP * seen), max(memory.fade, YOUNG_FADE / seen)
+@inner_kernel(inline="llvm")
+def _moved(
+    edge: float, age: float, outward: float, middle: float, position: float, memory: Memory
+) -> tuple[float, float]:
+    reach, distance = outward * (edge - middle), outward * (position - middle)
+    age = 0 if distance > TOUCH_SHARE * reach else age + 1
+    if distance > reach:
+        return position, age
+    return edge - outward * memory.fade * reach * (age >= memory.keep), age
+
+
+@inner_kernel(inline="llvm")
+def learn_envelopes(envelopes: RecordArray, views: F64, seen: float, memory: Memory) -> None:
+    memory = Memory(min(memory.keep, YOUNG_KEEP * seen), max(memory.fade, YOUNG_FADE / seen))
     for view in range(VIEWS):
-        envelope, position = envelopes[view], views[view]
-        envelope[OVERSHOOT] = OVERSHOOT_DECAY * envelope[OVERSHOOT] + _overshoot(envelope, position)
-        high, low = envelope[HIGH], envelope[LOW]
-        if high > low:
-            room = MAX_WIDENING * (high - low)
-            position = min(max(position, low - room), high + room)
-        envelope[CURRENT] = views[view] if view == VALUE else position
-        envelope[MIDDLE] += max(MIDDLE_RATE, 1 / seen) * (position - envelope[MIDDLE])
-        middle = envelope[MIDDLE]
-        for edge, age, outward in (HIGH, HIGH_AGE, 1.0), (LOW, LOW_AGE, -1.0):
-            reach, distance = outward * (envelope[edge] - middle), outward * (position - middle)
-            envelope[age] = 0 if distance > TOUCH_SHARE * reach else envelope[age] + 1
-            if distance > reach or seen == 1:
-                envelope[edge] = position
-            elif envelope[age] >= keep:
-                envelope[edge] -= outward * fade * reach
+        own, position = envelopes[view], views[view]
+        faded = OVERSHOOT_DECAY * own.overshoot if own.overshoot > 1e-6 else 0.0
+        own.overshoot = faded + overshoot(own, position)
+        if own.high > own.low:
+            room = MAX_WIDENING * (own.high - own.low)
+            position = min(max(position, own.low - room), own.high + room)
+        own.current = views[view] if view == VALUE else position
+        own.middle += max(MIDDLE_RATE, 1 / seen) * (position - own.middle)
+        if seen == 1:
+            own.high = own.low = position
+        own.high, own.high_age = _moved(own.high, own.high_age, 1, own.middle, position, memory)
+        own.low, own.low_age = _moved(own.low, own.low_age, -1, own.middle, position, memory)

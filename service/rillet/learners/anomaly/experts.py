@@ -100,7 +100,7 @@ class Scratch(NamedTuple):
 def score_numbers(
     experts: Experts, key: int, slots: I32, values: F64, scratch: Scratch
 ) -> tuple[float, int]:
-    """The score in sigmas, and the nearest centre. Leaves each entry's blame in `work.parts`."""
+    """The score in sigmas, and the nearest centre. Leaves each entry's part in `work.parts`."""
     work, distances = scratch.work, scratch.distances
     softened, scored = 0.0, 0
     product = 1.0
@@ -138,14 +138,15 @@ def score_numbers(
         mean += max(sigmas, LEAST_SIGMAS) / EXPERTS
         if sigmas > highest:
             highest, strongest = sigmas, view
+    for at in range(len(slots)):
+        normal = experts.spreads[key, slots[at], CENTRE]
+        if strongest in (NEAR, WIDE) and slots[at] < len(positions):
+            normal = positions[slots[at], nearest]
+        work.expected[at] = normal
+        if strongest != CORRELATED:
+            work.parts[at] = ((scratch.values[at] - normal) * scratch.inverse_scales[at]) ** 2
     if strongest == CORRELATED:
         attribute(factor, count, work)
-    else:
-        for at in range(len(slots)):
-            normal = experts.spreads[key, slots[at], CENTRE]
-            if strongest != FIELDS and slots[at] < len(positions):
-                normal = positions[slots[at], nearest]
-            work.parts[at] = ((scratch.values[at] - normal) * scratch.inverse_scales[at]) ** 2
     joined = mean + STRONGEST_SHARE * (highest - mean)
     # A soft floor at zero keeps the order of ordinary events.
     return (joined + math.sqrt(joined * joined + 1)) / 2 if scored else 0.0, nearest

@@ -11,7 +11,7 @@ import numpy as np
 
 from rillet.events.batch import Batch, Sparse
 from rillet.kernels import F64, I32, I64, inner_kernel, kernel
-from rillet.learners.anomaly.base import MAX_SCORE, Baselines, Detector, Findings, blame_parts
+from rillet.learners.anomaly.base import Detector
 from rillet.learners.anomaly.correlation import (
     PAIR_MOMENTS,
     Workspace,
@@ -23,7 +23,9 @@ from rillet.learners.anomaly.correlation import (
     pair_count,
     solve,
 )
+from rillet.learners.anomaly.findings import MAX_SCORE, Baselines, Findings, attribute_parts
 from rillet.learners.anomaly.spec import AnomalySpec
+from rillet.learners.anomaly.spreads import change_of_constant
 from rillet.learners.anomaly.watched import MAX_MAGNITUDE, WatchedFields, capped, is_measurement
 from rillet.learners.base import Json
 from rillet.learners.common.running import difference
@@ -66,8 +68,8 @@ def _standardise(fields: F64, slots: I32, values: F64, deviations: F64) -> bool:
             deviations[at] = min(max(offset / math.sqrt(squares / weight), -MAX_SCORE), MAX_SCORE)
             is_glitch |= abs(deviations[at]) > GLITCH_SIGMAS and weight > GLITCH_HISTORY
         else:
-            # A change in a constant is the stranger, the longer it has been constant.
-            deviations[at] = min(weight, GLITCH_SIGMAS) if offset else 0.0
+            mean = fields[slots[at], MEAN]
+            deviations[at] = change_of_constant(weight, offset, mean) if offset else 0.0
     return is_glitch
 
 
@@ -135,10 +137,11 @@ def _measure(
         squared = solve(work.factor, len(slots), count, work)
         findings.scores[row] = min(math.sqrt(squared), MAX_SCORE)
         attribute(work.factor, count, work)
-        blame_parts(findings, row, columns, slots, work.parts, 1.0)
         overflows = False
         for at in range(len(slots)):
             overflows |= abs(values[at]) > MAX_MAGNITUDE
+            work.expected[at] = fields[slots[at], MEAN]
+        attribute_parts(findings, row, columns, slots, work.parts, 1.0, values, work.expected)
         weight = baselines.weights[row]
         if weight and not overflows:
             moments.glitches[key] = moments.glitches[key] + 1 if is_glitch else 0

@@ -39,6 +39,12 @@ class Tallies(NamedTuple):
     statistics: F64
     """The share of values found at each level, and the table's totals."""
 
+    @staticmethod
+    def blank(baselines: int, tables: int, values: int) -> "Tallies":
+        shape = baselines, tables, values
+        statistics = np.zeros((baselines, tables, TALLY_STATISTICS))
+        return Tallies(np.zeros(shape, np.int32), np.zeros(shape, np.float32), statistics)
+
 
 @inner_kernel(inline="llvm")
 def _locate(marks: I32, token: np.uint64) -> tuple[int, int, np.int32]:

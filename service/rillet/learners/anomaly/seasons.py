@@ -1,7 +1,8 @@
-"""Three Holt-Winters forecasters, with no season, a daily one and a weekly one, and their blend.
+"""What is usual for a time of day and of the week, in local time.
 
-A season is a straight line for each bin of clock time. Events can thus come at any pace, and a
-step on the hour fits as well as a smooth wave.
+Workdays and weekends each have a profile of quarter hours, and every hour of the week a correction
+to it. A cell learns once for each visit, from the median of its minutes. Minutes that stand out
+from that median in two visits of three are a scheduled job.
 """
 
 import math
@@ -9,175 +10,281 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, inner_kernel
+from rillet.kernels import as_int, inner_kernel
+from rillet.state.records import RecordArray
 
-DAY_S = 86_400.0
-PLAIN, DAILY, WEEKLY = range(3)
-FORECASTERS = 3
-SEASONS = ("none", "daily", "weekly")
-PERIODS_S = (math.inf, DAY_S, 7 * DAY_S)
-BINS = (0, 48, 168)
-FIRST_BIN = (0, 0, BINS[DAILY])
-ALL_BINS = sum(BINS)
-# A bin regresses offsets from the level on the position within the bin, over VISITS cycles.
-VISITS, POSITION, OFFSET, POSITION_VARIANCE, COVARIANCE, MISSED = range(6)
-BIN_STATISTICS = 6
-CYCLE_NUMBERS = 1 << 20
-"""MISSED is the number of the cycle in which the bin was last far off, signed as its error."""
-LEVEL, TREND, LOSS, SHIFT, GUESSES, IS_CLOSED = range(6)
-FORECASTER_STATISTICS = 6
+MINUTE_S, HOUR_S, DAY_S, WEEK_S = 60.0, 3600.0, 86_400.0, 604_800.0
+CELL_MINUTES, DAY_CELLS, HOUR_CELLS, WEEK_HOURS = 15, 96, 4, 168
+WORKDAYS = 5
+EPOCH_AFTER_MONDAY_S = 3 * DAY_S
+EARLY_S = 10.0
+"""A sample that is due on the minute can be stamped a little before it."""
+NO_CELL = -1
 
-LEVEL_RATE = 0.01
-TREND_RATE = LEVEL_RATE**2 / 8
-CYCLE_MEMORY = 5.0
-MIN_VISITS = 0.2
-SLOPE_RIDGE = 0.005
-LOSS_MEMORY_S, MIN_LOSS_MEMORY = 7 * DAY_S, 200
-LOSS_CLIP = 3
-RECENCY, PRIOR_GUESSES = 2.0, 8
-SHIFT_RATE = 0.25
-ROUNDING = 1e-9
+_VISITED = [("mean", "f4"), ("excess", "f4"), ("visits", "u1"), ("misses", "u1")]
+HOUR = np.dtype(_VISITED)
+"""`misses` has a bit for each of the last visits that held an outlier; `excess` is the latest."""
+CELL = np.dtype([("job", "f4"), ("sharp", "u2"), ("scheduled", "u2"), ("runs", "u1"), *_VISITED])
+"""A bit for each minute: `sharp` in the last visit, and `scheduled` to add `job` to the mean.
+`runs` counts the visits that have borne the job out."""
 
-
-class Step(NamedTuple):
-    """An event beside its forecast."""
-
-    time: float
-    elapsed: float
-    freshness: float
-    """1 at the usual pace, and toward 0 after a long gap."""
-    value: float
-    residual: float
-    error: float
-    sigmas: float
+DAY_MEMORY, WEEK_MEMORY = 25, 5
+"""In visits."""
+SHARP_SIGMAS = 4.0
+FIT_SNAP = 0.8
+"""A profile that explains this much of its own swing is used whole."""
+PROVING_EVENTS = 12
+PUNCTUAL_RUNS = 3
+"""A job is only missed once it has run on time so often, and has not lately been irregular."""
+WEEKLY_SHRINKAGE = 0.4
 
 
-@inner_kernel
-def locate(forecaster: int, time: float) -> tuple[int, float]:
-    """A time's bin, and its position there from 0 to 1."""
-    bins = BINS[forecaster]
-    elapsed = time / (PERIODS_S[forecaster] / bins)
-    position = min(max(elapsed - bins * np.floor(elapsed / bins), 0), bins)
-    place = min(int(position), bins - 1)
-    return FIRST_BIN[forecaster] + place, position - place
+class Seasons(NamedTuple):
+    """Of one series."""
+
+    cells: RecordArray
+    hours: RecordArray
 
 
-@inner_kernel
-def _offset(line: F32, position: float) -> float:
-    slope = line[COVARIANCE] / (line[POSITION_VARIANCE] + SLOPE_RIDGE)
-    return float(line[OFFSET] + slope * (position - line[POSITION]))
+class Place(NamedTuple):
+    cell: int
+    minute: int
+    position: float
+    """Within the cell, from -0.5 to 0.5."""
+    hour: int
 
 
-@inner_kernel
-def _fit(line: F32, position: float, offset: float, visit: float) -> None:
-    visits = min(line[VISITS] + visit, CYCLE_MEMORY)
-    rate, along, above = visit / visits, position - line[POSITION], offset - line[OFFSET]
-    line[VISITS] = visits
-    line[POSITION] += rate * along
-    line[OFFSET] += rate * above
-    line[POSITION_VARIANCE] = (1 - rate) * (line[POSITION_VARIANCE] + rate * along * along)
-    line[COVARIANCE] = (1 - rate) * (line[COVARIANCE] + rate * along * above)
+class Season(NamedTuple):
+    """The forecast for one time, less the level."""
+
+    profile: float
+    """Before it is shrunk by how well it has fitted."""
+    slope: float
+    """What `profile` holds for the position within the cell."""
+    job: float
+    weekly: float
+    below: float
+    above: float
+    """How far the series has gone from its forecast at this time, recurrently. Both are slack."""
+    visits: int
+    """0 if this time of day has not been seen on this kind of day."""
 
 
-@inner_kernel
-def forecast(forecasters: F64, bins: F32, time: float, elapsed: float, guesses: F64) -> float:
-    """Fills in each one's guess, NaN where it lacks this part of its cycle, and blends them."""
-    least_loss = math.inf
-    for at in range(FORECASTERS):
-        own = forecasters[at]
-        guesses[at] = own[LEVEL] + own[TREND] * elapsed
-        if at != PLAIN:
-            place, position = locate(at, time)
-            is_known = own[IS_CLOSED] and bins[place, VISITS] >= MIN_VISITS
-            guesses[at] += _offset(bins[place], position) if is_known else math.nan
-        if not math.isnan(guesses[at]):
-            least_loss = min(least_loss, own[LOSS])
-    blend = total = 0.0
-    for at in range(FORECASTERS):
-        if not math.isnan(guesses[at]):
-            loss = forecasters[at, LOSS]
-            weight = (least_loss / loss) ** 2 if loss else 1.0
-            blend += weight * (guesses[at] - guesses[PLAIN])
-            total += weight
-    return float(guesses[PLAIN] + blend / total)
+@inner_kernel(inline="llvm")
+def locate(local: float) -> Place:
+    elapsed = local + EPOCH_AFTER_MONDAY_S + EARLY_S
+    minutes = (elapsed - WEEK_S * np.floor(elapsed / WEEK_S)) / MINUTE_S
+    minute = min(max(int(minutes), 0), WEEK_HOURS * 60 - 1)
+    quarter = minute // CELL_MINUTES
+    cell = quarter % DAY_CELLS + DAY_CELLS * (quarter >= WORKDAYS * DAY_CELLS)
+    return Place(cell, minute % CELL_MINUTES, minutes / CELL_MINUTES - quarter - 0.5, minute // 60)
 
 
-@inner_kernel
-def close_cycle(own: F64, bins: F32, at: int, started: float, step: Step, noise: float) -> bool:
-    """Ends a forecaster's first cycle once time is back in its first bin, and tells whether it
-    did. If the cycle's ends do not meet, the difference is a trend."""
-    first, first_position = locate(at, started)
-    place, position = locate(at, step.time)
-    cycles = (step.time - started) / PERIODS_S[at] + first_position / BINS[at]
-    if cycles < 1 - ROUNDING:
-        return False
-    own[IS_CLOSED] = 1.0
-    gap = step.value - own[LEVEL] - _offset(bins[place], position)
-    # The event could be a spike, and the course before it could end in a step of the season.
-    foreseen = gap - step.error
-    gap = max(min(gap, foreseen), 0.0) + min(max(gap, foreseen), 0.0)
-    if bins[place, VISITS] and abs(gap) > noise:
-        rise = gap / np.floor(cycles + ROUNDING)
-        own[LEVEL] += rise * cycles
-        own[TREND] = rise / PERIODS_S[at]
-        for other in range(FIRST_BIN[at], FIRST_BIN[at] + BINS[at]):
-            line, slope = bins[other], rise / BINS[at]
-            line[OFFSET] -= slope * ((other - first) % BINS[at] + line[POSITION])
-            line[COVARIANCE] -= slope * line[POSITION_VARIANCE]
-    return True
+@inner_kernel(inline="llvm")
+def _beside(cell: int, steps: int) -> int:
+    first = DAY_CELLS * (cell >= DAY_CELLS)
+    return first + (cell - first + steps + DAY_CELLS) % DAY_CELLS
+
+
+@inner_kernel(inline="llvm")
+def _other_kind(cell: int) -> int:
+    return (cell + DAY_CELLS) % (2 * DAY_CELLS)
+
+
+@inner_kernel(inline="llvm")
+def _slope(before: RecordArray, own: RecordArray, after: RecordArray) -> float:
+    """Van Leer's (1977) monotonised central slope, which is flat on either side of a step."""
+    left, right = own.mean - before.mean, after.mean - own.mean
+    if left * right <= 0 or not (before.visits and after.visits):
+        return 0.0
+    return math.copysign(min(2 * abs(left), 2 * abs(right), abs(left + right) / 2), left)
+
+
+@inner_kernel(inline="llvm")
+def _slack(own: RecordArray) -> float:
+    """An outlier is tolerated if it is not the first, or if there has been no visit without it."""
+    return own.excess if own.visits == 1 or own.misses & (own.misses - 1) else 0.0
 
 
 @inner_kernel
-def shift_levels(forecasters: F64) -> None:
-    """Moves each level by what its forecaster has lately been missing."""
-    for at in range(FORECASTERS):
-        forecasters[at, LEVEL] += forecasters[at, SHIFT]
+def _stand_in(cells: RecordArray, cell: int, reach: int) -> int:
+    """A known cell for one that is not: near it, or else on the other kind of day."""
+    for start in cell, _other_kind(cell):
+        for distance in range(reach + 1):
+            for other in _beside(start, -distance), _beside(start, distance):
+                if cells[other].visits:
+                    return other
+    return NO_CELL
+
+
+@inner_kernel(inline="llvm")
+def season_at(seasons: Seasons, track: RecordArray, place: Place, variance: float) -> Season:
+    cells, cell = seasons.cells, place.cell
+    if not cells[cell].visits:
+        reach = int(min(track.cadence / (CELL_MINUTES * MINUTE_S), DAY_CELLS / 2))
+        cell = _stand_in(cells, cell, reach) if track.is_closed else NO_CELL
+        if cell == NO_CELL:
+            return Season(track.centre + 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
+    before, own, after = cells[_beside(cell, -1)], cells[cell], cells[_beside(cell, 1)]
+    slope = 0.0 if own.scheduled else _slope(before, own, after) * place.position
+    job = own.job if own.scheduled >> place.minute & 1 else 0.0
+    profile, hour = own.mean + slope, seasons.hours[place.hour]
+    slacks = _slack(before), _slack(own), _slack(after), _slack(hour)
+    below, above = -min(min(slacks), 0.0), max(max(slacks), 0.0)
+    if (cell >= DAY_CELLS) != (place.cell >= DAY_CELLS):
+        # A first weekend can be like any time of a workday, and the reverse.
+        below = max(below, profile + job - track.lowest)
+        above = max(above, track.highest - profile - job)
+        return Season(profile, slope, job, 0.0, below, above, 0)
+    swing = profile - track.centre
+    if own.visits == 1 and track.fit_products < PROVING_EVENTS * swing * swing:
+        # What was seen once can have been a burst, unless the profile has held up elsewhere.
+        below, above = (
+            max(below, profile_weight(track) * swing),
+            max(above, -profile_weight(track) * swing),
+        )
+    weekly = 0.0
+    if hour.mean:
+        # The non-negative garrote (Breiman, 1995) drops a correction that could be noise.
+        doubt = WEEKLY_SHRINKAGE * variance / max(hour.visits, 1)
+        weekly = hour.mean + _hourly_slope(seasons.hours, place) * (track.cadence < HOUR_S / 2)
+        weekly *= weekly * weekly / (weekly * weekly + doubt) if weekly else 0.0
+    if own.runs < PUNCTUAL_RUNS or own.misses > 1:
+        below, above = max(below, job), max(above, -job)
+    return Season(profile, slope, job, weekly, below, above, as_int(own.visits))
+
+
+@inner_kernel(inline="llvm")
+def _hourly_slope(hours: RecordArray, place: Place) -> float:
+    before = hours[(place.hour + WEEK_HOURS - 1) % WEEK_HOURS]
+    after = hours[(place.hour + 1) % WEEK_HOURS]
+    position = (place.cell % HOUR_CELLS + place.position + 0.5) / HOUR_CELLS - 0.5
+    return _slope(before, hours[place.hour], after) * position
+
+
+@inner_kernel(inline="llvm")
+def profile_weight(track: RecordArray) -> float:
+    """Near 0 for a series whose bursts keep to no schedule."""
+    if not track.fit_squares:
+        return 1.0
+    return float(min(max(track.fit_products / track.fit_squares / FIT_SNAP, 0.0), 1.0))
 
 
 @inner_kernel
-def _note_miss(line: F32, at: int, time: float, error: float) -> None:
-    """Forgets a bin that is far off in the same direction for a second cycle running."""
-    cycle = np.floor(time / PERIODS_S[at]) % CYCLE_NUMBERS + 1
-    if line[MISSED] == math.copysign(cycle - 1, error) and line[MISSED]:
-        line[VISITS] = line[MISSED] = 0.0
-    else:
-        line[MISSED] = math.copysign(cycle, error)
-
-
-@inner_kernel
-def learn_forecasters(
-    forecasters: F64,
-    bins: F32,
-    guesses: F64,
-    step: Step,
-    limit: float,
-    cadence: float,
-    seen: float,
-    trust: float,
+def _learn_visit(
+    own: RecordArray, error: float, outlier: float, limit: float, memory: int, is_trusted: bool
 ) -> None:
-    """An error counts as `limit` at most. There is no `trust` in a run of outliers."""
-    least_loss_rate = min(cadence / LOSS_MEMORY_S, 1 / MIN_LOSS_MEMORY)
-    for at in range(FORECASTERS):
-        own, error = forecasters[at], step.value - guesses[at]
-        own[LEVEL] += own[TREND] * step.elapsed
-        is_known = not math.isnan(error)
-        clipped = min(max(error, -limit), limit)
-        if at != PLAIN:
-            place, position = locate(at, step.time)
-            visit = min(cadence * BINS[at] / PERIODS_S[at], 1.0)
-            if not is_known:
-                excess = step.error - min(max(step.error, -limit), limit) if trust else 0.0
-                _fit(bins[place], position, step.value - excess - own[LEVEL], visit)
-            elif trust:
-                _fit(bins[place], position, guesses[at] + clipped - own[LEVEL], visit * trust)
-            elif error != clipped:
-                _note_miss(bins[place], at, step.time, error)
-        if is_known:
-            own[GUESSES] += 1
-            loss_rate = max(RECENCY / (own[GUESSES] + PRIOR_GUESSES), least_loss_rate)
-            own[LOSS] += loss_rate * (min(abs(error), LOSS_CLIP * limit) ** 2 - own[LOSS])
-            own[SHIFT] += SHIFT_RATE * (error - own[SHIFT])
-            own[LEVEL] += trust * max(LEVEL_RATE, 1 / (seen + 1)) * clipped
-            own[TREND] += trust * TREND_RATE * clipped / cadence
-        elif not own[IS_CLOSED]:
-            own[LOSS] = forecasters[at - 1, LOSS]
+    """An error counts as `limit` at most, unless the last visit was far off in the same way."""
+    if abs(error) > limit and own.misses & 1 and error * own.excess > 0:
+        # Until a third visit agrees, a return to the old mean is tolerated too.
+        move = math.copysign(min(abs(error), abs(own.excess) + limit), error)
+        own.mean, own.visits, own.misses, own.excess = own.mean + move, 1, 1, -move
+        return
+    own.misses = (own.misses << 1 | (outlier != 0)) & 0xFF
+    if outlier:
+        own.excess = outlier
+    # If the first two visits disagree, the third decides.
+    if not own.visits or (is_trusted and (own.visits > 1 or abs(error) <= limit)):
+        own.visits = min(own.visits + 1, 255)
+        own.mean += is_trusted * min(max(error, -limit), limit) / min(own.visits, memory)
+
+
+@inner_kernel
+def _median(track: RecordArray) -> float:
+    """Of the visit's minutes; the lower one where there are two."""
+    minutes, present = track.minutes, track.present
+    count = 0
+    for minute in range(CELL_MINUTES):
+        count += present >> minute & 1
+    median = math.inf
+    for minute in range(CELL_MINUTES):
+        if present >> minute & 1 and minutes[minute] < median:
+            rank = 0
+            for other in range(CELL_MINUTES):
+                rank += present >> other & (minutes[other] <= minutes[minute])
+            if 2 * rank >= count:
+                median = minutes[minute]
+    return median
+
+
+@inner_kernel
+def _learn_jobs(own: RecordArray, track: RecordArray, median: float, limit: float) -> float:
+    """Gives the mean of the minutes that are not sharp."""
+    minutes, present = track.minutes, track.present
+    extreme = 0.0
+    for minute in range(CELL_MINUTES):
+        if present >> minute & 1 and abs(minutes[minute] - median) > abs(extreme):
+            extreme = minutes[minute] - median
+    sharp, height, total, sharp_count, count = 0, 0.0, 0.0, 0, 0
+    for minute in range(CELL_MINUTES):
+        if present >> minute & 1:
+            offset = minutes[minute] - median
+            if abs(offset) > max(limit, abs(extreme) / 2) and offset * extreme > 0:
+                sharp |= 1 << minute
+                height, sharp_count = height + offset, sharp_count + 1
+            else:
+                total, count = total + min(max(offset, -limit), limit), count + 1
+    scheduled = own.scheduled & (sharp | own.sharp) | sharp & own.sharp
+    if sharp & scheduled:
+        rate = 1 / min(own.visits + 1, DAY_MEMORY / 2) if own.scheduled else 1.0
+        error = height / sharp_count - own.job
+        own.job += rate * (min(max(error, -abs(own.job)), abs(own.job)) if own.scheduled else error)
+        if not own.scheduled:
+            own.misses, track.cell_outlier = 0, 0.0
+    if sharp & scheduled:
+        own.runs = min(own.runs + 1, 2 * PUNCTUAL_RUNS) if own.scheduled else max(own.runs, 2)
+    elif own.scheduled & present:
+        own.runs = max(own.runs - PUNCTUAL_RUNS, 0)
+    own.scheduled = own.scheduled & ~present | scheduled & present
+    own.sharp = own.sharp & ~present | sharp
+    if not own.visits:
+        own.excess, own.runs = extreme if sharp else 0.0, own.runs * (own.scheduled > 0)
+    return median + total / count
+
+
+@inner_kernel
+def end_cell_visit(cells: RecordArray, track: RecordArray, limit: float) -> None:
+    own = cells[track.cell]
+    if not own.visits:
+        other = cells[_other_kind(track.cell)]
+        own.sharp, own.runs = other.sharp, other.runs
+    is_trusted = not track.is_cell_faulty
+    if own.visits or is_trusted:
+        mean = _learn_jobs(own, track, _median(track), limit)
+        if own.visits:
+            _learn_visit(own, mean - own.mean, track.cell_outlier, limit, DAY_MEMORY, is_trusted)
+        else:
+            own.mean, own.visits, own.misses = mean, 1, own.excess != 0
+    else:
+        own.mean, own.excess, own.visits, own.misses = track.usual, track.cell_outlier, 1, 1
+
+
+@inner_kernel
+def end_hour_visit(hours: RecordArray, track: RecordArray, limit: float) -> None:
+    own, is_trusted = hours[track.hour], not track.is_hour_faulty
+    error = track.hour_total / track.hour_events - own.mean
+    _learn_visit(own, error, track.hour_outlier, limit, WEEK_MEMORY, is_trusted)
+
+
+@inner_kernel
+def summarise(cells: RecordArray, track: RecordArray) -> None:
+    """Notes the profile's median and range."""
+    count, lowest, highest, median = 0, math.inf, -math.inf, math.inf
+    for cell in cells:
+        if cell.visits:
+            count, lowest, highest = count + 1, min(lowest, cell.mean), max(highest, cell.mean)
+    for cell in cells:
+        if cell.visits and cell.mean < median:
+            rank = 0
+            for other in cells:
+                rank += (other.visits > 0) & (other.mean <= cell.mean)
+            median = cell.mean if 2 * rank >= count else median
+    if count:
+        track.centre, track.lowest, track.highest = median, lowest, highest
+
+
+@inner_kernel
+def remove_trend(cells: RecordArray, first: int, rise: float) -> None:
+    """Takes a day's `rise` out of a profile that began at the cell `first`."""
+    for cell in range(len(cells)):
+        cells[cell].mean -= rise * ((cell - first) % DAY_CELLS) / DAY_CELLS

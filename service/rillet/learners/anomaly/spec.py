@@ -1,17 +1,28 @@
 """The settings of anomaly models."""
 
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rillet.events.schema import Role, Schema
 from rillet.learners.spec import FieldName, Purpose, Spec
 
 AlertRate = Annotated[
-    float, Field(ge=1e-6, le=0.5, description="The share of a steady stream that is flagged.")
+    float, Field(ge=1e-6, le=0.5, description="The share of a key's events that is flagged.")
 ]
 KeyFields = Annotated[list[FieldName], Field(min_length=1, max_length=8)]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        # The machine's own zone would differ between workers.
+        if name != "localtime":
+            return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        pass
+    raise ValueError("Input should be an IANA time zone, such as Europe/Paris")
 
 
 class AnomalySpec(Spec):
@@ -21,7 +32,9 @@ class AnomalySpec(Spec):
         "max_keys",
         "min_consecutive",
         "cooldown_s",
+        "direction",
     }
+    inherited: ClassVar[frozenset[str]] = Spec.inherited | {"time_zone", "counter"}
 
     alert_rate: AlertRate = 0.01
     threshold: float | None = Field(
@@ -46,6 +59,12 @@ class AnomalySpec(Spec):
         None, description="Holds a true or false verdict, where known, that tunes the threshold."
     )
     time_field: FieldName | None = Field(None, description="Holds the time of each event.")
+    time_zone: Annotated[str, Field(max_length=64), AfterValidator(_known_zone)] | None = Field(
+        None, description="The IANA zone that seasons follow; by default, local time as written."
+    )
+    direction: Literal["both", "up", "down"] = Field(
+        "both", description="Which way a number must go to be an anomaly."
+    )
 
     def roles(self, purpose: Purpose) -> list[Role]:
         roles = super().roles(purpose)
@@ -53,10 +72,13 @@ class AnomalySpec(Spec):
             fields = [self.key_field] if isinstance(self.key_field, str) else self.key_field
             roles.append(Role("key", tuple(fields), "id", required=True))
         if self.time_field:
-            roles.append(Role("time", (self.time_field,), "time"))
+            roles.append(Role("time", (self.time_field,), "time", keeps_offset=True))
         if self.target and purpose == "learn":
             roles.append(Role("target", (self.target,), "number"))
         return roles
+
+    def sign(self) -> int:
+        return {"both": 0, "up": 1, "down": -1}[self.direction]
 
     def decay(self, default_half_life: float = float("inf")) -> float:
         """What each event multiplies the weight of earlier ones by."""
@@ -67,9 +89,12 @@ class SeriesSpec(AnomalySpec):
     alert_rate: AlertRate = 0.001
     value_field: FieldName = Field("value", description="Holds the measurement.")
     time_field: FieldName | None = Field("timestamp", description="Holds the time of each event.")
+    counter: bool = Field(
+        False, description="The value only rises and resets; its rate is watched."
+    )
 
     def roles(self, purpose: Purpose) -> list[Role]:
-        value = Role("value", (self.value_field,), "number", required=True)
+        value = Role("value", (self.value_field,), "number", has_gaps=True)
         return [*super().roles(purpose), value]
 
     def event_schema(self, purpose: Purpose) -> Schema:

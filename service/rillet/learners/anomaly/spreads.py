@@ -42,6 +42,13 @@ def scale(field: F64) -> float:
 
 
 @inner_kernel
+def change_of_constant(weight: float, change: float, constant: float) -> float:
+    """In sigmas: as rare as one event in all so far, and more for a change that is large."""
+    size = math.log1p(min(abs(change) / (abs(constant) or 1.0), MAX_SIGMAS))
+    return math.sqrt(2 * math.log1p(weight)) + size
+
+
+@inner_kernel
 def inverse_scale(field: F64, value: float) -> float:
     """What turns the field's units into sigmas; 0 while it is too new to be scored."""
     offset = abs(difference(value, field[CENTRE]))
@@ -49,8 +56,9 @@ def inverse_scale(field: F64, value: float) -> float:
         return 0.0
     if field[VARIANCE] > 0:
         return 1 / max(scale(field), offset / MAX_SIGMAS)
-    # A change in a constant is the stranger, the longer it has been constant.
-    return float(min(field[WEIGHT], MAX_SIGMAS) / offset) if offset * offset else 0.0
+    if not offset * offset:
+        return 0.0
+    return change_of_constant(field[WEIGHT], offset, field[CENTRE]) / offset
 
 
 @inner_kernel

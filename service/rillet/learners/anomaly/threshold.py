@@ -1,241 +1,156 @@
-"""Turns scores into flags: by the share that should be flagged, or by the best F1 on verdicts."""
+"""Turns a key's scores into flags and tail probabilities, by that key's history alone.
+
+Scores over a knee are taken to have an exponential tail (peaks over threshold; Siffer and others,
+2017), whose predictive quantile is the threshold. Where the tail has another shape, stochastic
+approximation (Robbins and Monro, 1951) corrects it until the share flagged is the one asked for.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F32, F64, Bools, kernel
-from rillet.state.arrays import grown
-from rillet.state.stateful import FIXED, PART, Count, Stateful, Stored, require
+from rillet.kernels import F64, I64, Bools, inner_kernel, kernel
+from rillet.learners.anomaly.findings import Baselines
+from rillet.state.records import RecordArray, uniform_record
 
-ALERTS_IN_WINDOW = 64
-"""The window of scores is long enough to hold so many alerts, within these bounds."""
-MIN_WINDOW, MAX_WINDOW = 4096, 32_768
-MIN_TAIL = 4
-"""A quantile with fewer scores above it is extrapolated, so that one spike cannot set it."""
-TAIL_RATIO = 4
-BURST_RATE = 3.0
-"""Flagged scores are recorded at no more than this multiple of the alert rate, plus a reserve.
-An outage thus cannot raise the threshold over its own scores."""
-BURST_RESERVE = 8.0
-YOUNG_BURST = 16.0
-"""Over the count of scores, this is the least such rate: a young threshold may be far too low."""
-SHORT_RUN, RUN_STRIDE = 2, 16
-"""A longer run of flags is one incident, of which only every so many scores are recorded."""
-ORDINARY_SCORE = 1.0
-"""If a score this low is flagged, the threshold is at fault."""
-CREDIT, RUN = range(2)
-MIN_HEADROOM, MIN_CEILING = 1.0, 4.0
-ROUNDING = float(np.finfo(np.float32).eps)
-"""A score that only repeats the recorded ones must not pass them."""
-MAX_VERDICTS = 16_384
-MIN_CONFIRMED = 3
-MIN_FALSE_ALARMS = 10
-REFRESH_SHARE = 16
-"""A threshold is computed again when one part in so many of its evidence is new."""
+TAIL = uniform_record(np.float64, "count mean deviation share excess correction verdicts flags run")
+"""The knee is `mean` plus `deviation`. `share` of the scores pass it, by `excess` on average.
+`correction` and `verdicts` are factors, less 1. `flags` counts those expected so far."""
+MIN_SCORES, MEMORY, RECENCY = 4, 4096, 2.0
+PRIOR_SCORES, PRIOR_SHARE = 4.0, 0.15
+"""The tail starts as if so many scores had passed the knee, each by one deviation."""
+MIN_HEADROOM = 1.0
+"""Where all scores are the same, as for a constant, the least ripple would pass them."""
+FALSE_START = 100.0
+FIRST_STEP, LEAST_STEP, STEP_FLAGS = 0.15, 0.02, 10.0
+MIN_CORRECTION, MAX_CORRECTION = 0.3, 100.0
+SHORT_RUN, RUN_STRIDE, YOUNG_SCORES = 2, 16, 30
+"""A longer run of flags is one fault, of which only every so many scores are learned."""
+VERDICT_STEP, VERDICT_FADE = 1.05, 1e-4
+MAX_VERDICT_FACTOR = 2.0
+"""Verdicts move a threshold by at most this, so that a plain fault is always flagged."""
+NEAR_MISS = 0.7
+FAR_RATIO = 2.5
+"""A score so far over the quantile is a fault, and says nothing of where the quantile lies."""
 
 
-class Tiers(NamedTuple):
-    """Scores above `highest` are always flagged and have no say in the threshold, which is left
-    `quantile_share` of the alert rate."""
+@inner_kernel
+def _fitted(tail: RecordArray) -> tuple[float, float, float]:
+    """The scores that have passed the knee, the logarithm of their share, and their mean excess."""
+    count = min(tail.count, MEMORY)
+    passed = tail.share * count + PRIOR_SCORES
+    share = passed / (count + PRIOR_SCORES / PRIOR_SHARE)
+    return passed, math.log(share), (tail.excess * count + PRIOR_SCORES * tail.deviation) / passed
 
-    highest: float = math.inf
-    quantile_share: float = 1.0
+
+@inner_kernel
+def _quantile(tail: RecordArray, fitted: tuple[float, float, float], log_rate: float) -> float:
+    if tail.count < MIN_SCORES:
+        return math.inf
+    if not tail.deviation:
+        return float(tail.mean + MIN_HEADROOM)
+    passed, log_share, excess = fitted
+    beyond = excess * passed * math.expm1((log_share - log_rate) / passed)
+    return float(tail.mean + (tail.deviation + beyond) * (1 + tail.correction))
+
+
+@inner_kernel
+def _surprise(tail: RecordArray, fitted: tuple[float, float, float], score: float) -> float:
+    """Minus the logarithm of the chance of so high a score; 0 below the knee."""
+    passed, log_share, excess = fitted
+    over = score - tail.mean - tail.deviation
+    if over <= 0 or tail.count < MIN_SCORES:
+        return 0.0
+    unit = excess * max(1 + tail.correction, 1.0) or MIN_HEADROOM / PRIOR_SCORES
+    return passed * math.log1p(over / (unit * passed)) - log_share
+
+
+@inner_kernel
+def _learn_score(tail: RecordArray, score: float, quantile: float) -> None:
+    if tail.count <= MIN_SCORES and FALSE_START * max(score, 1.0) < tail.mean:
+        tail.count = tail.deviation = tail.share = tail.excess = 0.0
+    if not tail.count:
+        tail.mean = score
+    score = min(score, quantile + max(quantile - tail.mean, MIN_HEADROOM))
+    tail.count += 1
+    rate = max(RECENCY / (tail.count + 1), 1 / MEMORY)
+    tail.deviation += rate * (abs(score - tail.mean) - tail.deviation)
+    over = max(score - tail.mean - tail.deviation, 0.0)
+    tail.share += rate * ((over > 0) - tail.share)
+    tail.excess += rate * (over - tail.excess)
+    tail.mean += rate * (score - tail.mean)
+
+
+@inner_kernel
+def _correct(tail: RecordArray, is_over: bool, alert_rate: float) -> None:
+    step = max(FIRST_STEP / (1 + tail.flags / STEP_FLAGS), LEAST_STEP)
+    factor = (1 + tail.correction) * (1 + step * (is_over - alert_rate))
+    tail.correction = min(max(factor, MIN_CORRECTION), MAX_CORRECTION) - 1
+    tail.flags += alert_rate
+
+
+@inner_kernel
+def _learn_verdict(tail: RecordArray, ratio: float, is_real: bool) -> None:
+    """Steps toward a score that was misjudged, if near. `ratio` is that score over the quantile."""
+    factor = 1 + tail.verdicts
+    if is_real and NEAR_MISS * factor < ratio <= factor:
+        factor = max(factor / VERDICT_STEP, 1 / MAX_VERDICT_FACTOR)
+    elif not is_real and factor < ratio <= MAX_VERDICT_FACTOR:
+        factor = min(factor * VERDICT_STEP, MAX_VERDICT_FACTOR)
+    tail.verdicts = factor - 1
 
 
 @kernel
-def _flag(
+def learn_verdicts(tails: RecordArray, rows: I64, ratios: F64, are_real: Bools) -> None:
+    for at in range(len(rows)):
+        _learn_verdict(tails[rows[at]], ratios[at], are_real[at])
+
+
+@kernel
+def current_thresholds(tails: RecordArray, alert_rate: float, thresholds: F64) -> None:
+    for row in range(len(thresholds)):
+        tail = tails[row]
+        quantile = _quantile(tail, _fitted(tail), math.log(alert_rate))
+        thresholds[row] = quantile * (1 + tail.verdicts)
+
+
+@kernel
+def flag(
+    tails: RecordArray,
+    baselines: Baselines,
     scores: F64,
-    counted: Bools,
-    start: int,
-    stop: int,
-    threshold: float,
-    ceiling: float,
-    highest: float,
+    verdicts: F64,
     alert_rate: float,
-    budget: F64,
-    window: F32,
-    recorded: int,
-    due: int,
+    highest: float,
+    first_counted: int,
+    learn: bool,
     flags: Bools,
-) -> tuple[int, int]:
-    """Flags and records rows until a refresh is due. Gives the next row and `recorded`."""
-    row = start
-    while row < stop and recorded < due:
-        flags[row] = scores[row] > threshold
-        if counted[row] and scores[row] <= highest:
-            income = max(BURST_RATE * alert_rate, YOUNG_BURST / (recorded + 1))
-            credit = budget[CREDIT] = min(budget[CREDIT] + income, BURST_RESERVE)
-            is_incident = flags[row] and scores[row] > ORDINARY_SCORE
-            run = budget[RUN] = budget[RUN] + 1 if is_incident else 0
-            if not run or (credit >= 1 and (run <= SHORT_RUN or run % RUN_STRIDE == 0)):
-                budget[CREDIT] -= is_incident
-                cap = threshold + MIN_HEADROOM if run > SHORT_RUN else math.inf
-                window[recorded % len(window)] = min(scores[row], ceiling, cap)
-                recorded += 1
-        row += 1
-    return row, recorded
-
-
-def _upper_quantile(ordered: F32, share: float) -> float:
-    """The score that a new one passes with the chance `share`, if the tail is exponential."""
-    count = len(ordered)
-    rank = share * (count + 1)
-    if rank >= MIN_TAIL:
-        return float(ordered[-min(round(rank), count)])
-    outer, inner = min(MIN_TAIL, count), min(MIN_TAIL * TAIL_RATIO, count)
-    slope = (ordered[-outer] - ordered[-inner]) / math.log(max(inner / outer, 2))
-    return float(ordered[-outer] + slope * math.log(outer / rank))
-
-
-def best_f1_cut(scores: F64, confirmed: Bools) -> float:
-    """The cut with the best F1, or minus infinity if that is to flag every one of `scores`."""
-    order = np.argsort(-scores)
-    scores, hits = scores[order], np.cumsum(confirmed[order])
-    following = np.append(scores[1:], -math.inf)
-    f1 = 2 * hits / (np.arange(1, len(scores) + 1) + hits[-1])
-    best = np.argmax(np.where(following < scores, f1, 0))
-    return float(scores[best] + following[best]) / 2
-
-
-def _window_length(alert_rate: float) -> int:
-    return min(max(round(ALERTS_IN_WINDOW / alert_rate), MIN_WINDOW), MAX_WINDOW)
-
-
-class Verdicts(Stateful):
-    """The latest judged scores."""
-
-    stored = Stored({"{scores,confirmed}": "verdicts", "count": Count})
-
-    def __init__(self) -> None:
-        self.scores = np.zeros(0)
-        self.confirmed = np.zeros(0, np.bool_)
-        self.count = 0
-
-    def add(self, scores: F64, confirmed: Bools) -> None:
-        total = self.count + len(scores)
-        room = MAX_VERDICTS if total else 0
-        self.scores, self.confirmed = grown(self.scores, room), grown(self.confirmed, room)
-        places = np.arange(self.count, total)[-MAX_VERDICTS:] % MAX_VERDICTS
-        self.scores[places] = scores[-MAX_VERDICTS:]
-        self.confirmed[places] = confirmed[-MAX_VERDICTS:]
-        self.count = total
-
-    def cut(self, by_rate: float) -> float | None:
-        """The threshold that the verdicts call for, if they are enough to call for one."""
-        scores, confirmed = self.scores[: self.count], self.confirmed[: self.count]
-        if np.count_nonzero(confirmed) >= MIN_CONFIRMED:
-            cut = best_f1_cut(scores, confirmed)
-            # Nothing is known below the lowest judged score.
-            return cut if cut > -math.inf else min(by_rate, math.nextafter(scores.min(), cut))
-        false_alarms = np.sort(scores[~confirmed & (scores > by_rate)])
-        if len(false_alarms) < MIN_FALSE_ALARMS:
-            return None
-        return float(false_alarms[-MIN_TAIL])
-
-
-class Threshold(Stateful):
-    stored = Stored(
-        {
-            "window": "*",
-            "{recorded,due,verdicts_due}": Count,
-            "budget": FIXED,
-            "{by_rate,ceiling,by_verdicts}": float | None,
-            "verdicts": PART,
-        }
-    )
-
-    def __init__(self, alert_rate: float, tiers: Tiers) -> None:
-        self._tiers = tiers
-        self.window = np.zeros(_window_length(alert_rate), np.float32)
-        """A ring of the latest scores."""
-        self.recorded = 0
-        self.due = MIN_TAIL
-        self.budget = np.array([BURST_RATE, 0.0])
-        self.by_rate: float | None = None
-        self.ceiling: float | None = None
-        """Higher scores are recorded as this, so the threshold rises in small steps."""
-        self.verdicts = Verdicts()
-        self.verdicts_due = 1
-        self.by_verdicts: float | None = None
-
-    def loaded(self) -> None:
-        is_pending = self.recorded < self.due and self.verdicts.count < self.verdicts_due
-        require(is_pending and len(self.window) >= MIN_WINDOW, "recent scores")
-
-    @property
-    def value(self) -> float:
-        learned = self.by_rate if self.by_verdicts is None else self.by_verdicts
-        return math.inf if learned is None else learned
-
-    def _latest(self, count: int) -> F32:
-        end = self.recorded % len(self.window)
-        wrapped = self.window[len(self.window) - max(count - end, 0) :]
-        return np.concatenate([wrapped, self.window[max(end - count, 0) : end]])
-
-    def retune(self, alert_rate: float) -> None:
-        length = _window_length(alert_rate)
-        kept = self._latest(min(self.recorded, len(self.window), length))
-        self.window, self.recorded = grown(kept, length), len(kept)
-        if self.by_rate is not None:
-            self._refresh(alert_rate)
-
-    def _refresh(self, alert_rate: float) -> None:
-        # The first scores come from a young baseline, and are left out as soon as can be.
-        mature = max(self.recorded * 2 // 3, min(self.recorded, MIN_TAIL * TAIL_RATIO))
-        count = min(mature, len(self.window))
-        ordered = self._latest(count)
-        ordered.sort()
-        quantile = _upper_quantile(ordered, alert_rate * self._tiers.quantile_share)
-        spread = quantile - float(ordered[count // 2])
-        # Where all scores are the same, as for a constant, the least ripple would pass them.
-        margin = quantile * ROUNDING if spread else MIN_HEADROOM
-        self.by_rate = min(quantile + margin, self._tiers.highest)
-        self.ceiling = max(self.by_rate + max(spread, MIN_HEADROOM), MIN_CEILING)
-        self.due = self.recorded + max(count // REFRESH_SHARE, MIN_TAIL)
-
-    def judge(self, scores: F64, confirmed: Bools) -> None:
-        self.verdicts.add(scores, confirmed)
-        self.by_verdicts = self.verdicts.cut(math.inf if self.by_rate is None else self.by_rate)
-        count = self.verdicts.count
-        self.verdicts_due = count + 1 + min(count, MAX_VERDICTS) // REFRESH_SHARE
-
-    def learn(self, scores: F64, counted: Bools, verdicts: F64 | None, alert_rate: float) -> Bools:
-        """Flags each score by the threshold as it stood before it. NaN is no verdict."""
-        flags = np.empty(len(scores), np.bool_)
-        start = 0
-        if verdicts is not None:
-            judged = np.flatnonzero(counted & ~np.isnan(verdicts))
-            while len(judged) >= (needed := self.verdicts_due - self.verdicts.count):
-                rows, judged = judged[:needed], judged[needed:]
-                stop = int(rows[-1]) + 1
-                self._flag(scores, counted, start, stop, alert_rate, flags)
-                self.judge(scores[rows], verdicts[rows] > 0)
-                start = stop
-            self.verdicts.add(scores[judged], verdicts[judged] > 0)
-        self._flag(scores, counted, start, len(scores), alert_rate, flags)
-        return flags
-
-    def _flag(
-        self, scores: F64, counted: Bools, row: int, stop: int, alert_rate: float, flags: Bools
-    ) -> None:
-        while row < stop:
-            ceiling = math.inf if self.ceiling is None else self.ceiling
-            row, self.recorded = _flag(
-                scores,
-                counted,
-                row,
-                stop,
-                self.value,
-                ceiling,
-                self._tiers.highest,
-                alert_rate,
-                self.budget,
-                self.window,
-                self.recorded,
-                self.due,
-                flags,
-            )
-            if self.recorded == self.due:
-                self._refresh(alert_rate)
+    ratios: F64,
+    surprises: F64,
+) -> None:
+    """Judges each score by its key's tail as it stood before it. Those over `highest` are always
+    flagged. `verdicts` is empty, or NaN for none."""
+    log_rate = math.log(alert_rate)
+    for at in range(len(scores)):
+        score, row = scores[at], baselines.rows[at]
+        if not baselines.seen[at]:
+            if learn:
+                tails[row : row + 1].view(np.uint8).fill(0)
+            continue
+        tail = tails[row]
+        fitted = _fitted(tail)
+        quantile = _quantile(tail, fitted, log_rate)
+        flags[at] = score > min(quantile * (1 + tail.verdicts), highest)
+        ratios[at], surprises[at] = score / quantile, _surprise(tail, fitted, score)
+        if baselines.seen[at] < first_counted:
+            continue
+        if len(verdicts) and not math.isnan(verdicts[at]):
+            _learn_verdict(tail, ratios[at], verdicts[at] > 0)
+        if baselines.weights[at]:
+            tail.verdicts *= 1 - VERDICT_FADE
+            tail.run = tail.run + 1 if score > min(quantile, highest) else 0
+            if tail.run <= SHORT_RUN or tail.run % RUN_STRIDE == 0 or tail.count < YOUNG_SCORES:
+                if tail.deviation and tail.count >= MIN_SCORES and ratios[at] < FAR_RATIO:
+                    _correct(tail, tail.run > 0, alert_rate)
+                if score <= highest:
+                    _learn_score(tail, score, quantile)

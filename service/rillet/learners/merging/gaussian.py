@@ -1,7 +1,5 @@
 """Merges normal distributions exactly (Chan, Golub and LeVeque, 1979)."""
 
-import copy
-
 import numpy as np
 
 from rillet.events.batch import Sparse
@@ -81,11 +79,9 @@ def merge(model: GaussianDetector, fork: Fork[GaussianDetector]) -> None:
 
 def _follow_threshold(model: GaussianDetector, tip: GaussianDetector) -> None:
     """A threshold comes from the latest scores, and those are the tip's. Verdicts stay."""
-    if tip.threshold.by_rate is None:
-        return
-    own, threshold = model.threshold, copy.deepcopy(tip.threshold)
-    threshold.verdicts, threshold.verdicts_due = own.verdicts, own.verdicts_due
-    threshold.by_verdicts = own.by_verdicts
-    if tip.spec.alert_rate != model.spec.alert_rate:
-        threshold.retune(model.spec.alert_rate)
-    model.threshold = threshold
+    own, latest = model.tails.rows(), tip.tails.rows().copy()
+    if latest["count"].any():
+        latest["verdicts"] = own["verdicts"]
+        if tip.spec.alert_rate != model.spec.alert_rate:
+            latest["correction"] = latest["flags"] = 0
+        own[:] = latest

@@ -9,7 +9,8 @@ from typing import Literal
 
 from rillet.events.batch import Batch
 from rillet.kernels import I64
-from rillet.learners.anomaly.base import MAX_REASONS, Baselines, Detector, Findings
+from rillet.learners.anomaly.base import Detector
+from rillet.learners.anomaly.findings import MAX_REASONS, Baselines, Findings
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.base import Cost, Extent, Json
 from rillet.learners.river.inputs import INLINE_ROWS, Features, Inputs
