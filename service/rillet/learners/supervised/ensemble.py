@@ -91,6 +91,7 @@ from rillet.learners.supervised.steady import (
     sample_weight,
     score_steadily,
     train_steadily,
+    watch_loss,
 )
 from rillet.learners.supervised.succession import follows_on, note_changes
 from rillet.learners.supervised.trail import (
@@ -109,7 +110,7 @@ _SPREAD_PACE = 0.25
 _LOG_SPREAD_LIMIT = 2.5
 _SPREAD_CLIP = 8.0
 _YOUNG_EVENTS = 1000
-"""Until then, every event is in the sample that usual effects come from."""
+"""Until then, every event is in the sample that usual effects come from, and no drift is told."""
 
 
 class Turn(NamedTuple):
@@ -324,7 +325,7 @@ def _train_quick(
         parts, settings, target, PLAIN_ANSWER if turn.plain_on else STEADY_ANSWER, scratch
     )
     on = turn.plain_on or score_layers(plain, wide, deep, sizes, work)
-    train_layers(plain, wide, deep, sizes, on, lesson, pace, work)
+    train_layers(plain, wide, deep, sizes, on, lesson, pace, events, work)
     if turn.plain_on:
         scratch.losses[PLAIN_ANSWER] = train_blend(plain, lesson, pace.weight, events, work)
     if awake and not rows.late:
@@ -348,7 +349,8 @@ def _train(
     awake: bool,
     scratch: Scratch,
     answer: F64,
-) -> None:
+) -> bool:
+    """Returns whether the stream has drifted."""
     steady, work, referee, wide = parts.steady, scratch.steady, parts.referee, scratch.wide.inputs
     events = int(parts.progress[0].events)
     lesson = _lesson(parts, settings, target, STEADY_ANSWER, scratch)
@@ -389,12 +391,15 @@ def _train(
         bits,
         work,
     )
-    if close_event(referee, scratch.losses[STEADY_ANSWER], rows.late, events):
+    has_drifted = close_event(referee, scratch.losses[STEADY_ANSWER], rows.late, events)
+    has_drifted |= watch_loss(steady, scratch.losses[STEADY_ANSWER], settings.is_regression)
+    if has_drifted:
         start_afresh(parts.plain)
         reopen(parts.recent.stack)
     if referee.clocks[WAKE_AT] == events:  # The last values are stale after a rest.
         for column in range(len(parts.recent.trail.columns)):
             parts.recent.trail.columns[column, STEPS] = 0
+    return has_drifted
 
 
 @inner_kernel(inline="numba")
@@ -409,7 +414,7 @@ def _learn(
     awake: bool,
     scratch: Scratch,
     answer: F64,
-) -> None:
+) -> bool:
     scales, target_scale, gradient = parts.scales, parts.target_scale, scratch.gradient
     events, label = int(parts.progress[0].events), rows.targets[row]
     sampled = events % SAMPLE_EVERY == 0
@@ -437,7 +442,7 @@ def _learn(
         descend(parts.spread, active, turn.steady_on, gradient, Miss(1.0, 1.0, 1.0), slowly)
     else:
         note_class(parts.referee.order, label, events)
-    _train(parts, settings, turn, rows, row, target, pace, awake, scratch, answer)
+    has_drifted = _train(parts, settings, turn, rows, row, target, pace, awake, scratch, answer)
     meet_columns(parts.plain.net.first.weights, scales, rows.numbers, row, settings.seed)
     if trends:
         follow_trend(parts, rows, row, sampled)
@@ -449,6 +454,7 @@ def _learn(
         finish_batch(parts.spread)
         finish_net_batch(parts.plain.net)
         finish_net_batch(parts.recent.follower)
+    return has_drifted and events > _YOUNG_EVENTS
 
 
 @kernel
@@ -476,7 +482,7 @@ def run_ensemble(
             _explain(parts, settings, turn, rows, row, scratch, out)
         weight = begin_event(parts.progress, rows, row)
         if weight:
-            _learn(
+            out.drifted[row] = _learn(
                 parts, settings, turn, rows, row, weight, spread, awake, scratch, out.values[row]
             )
             if status.age >= status.due:
