@@ -30,6 +30,8 @@ class Settings:
     idempotency_ttl_s: float = 600.0
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    alertmanager_url: str = field(default="", repr=False)
+    webhook_url: str = field(default="", repr=False)
     precompile: bool = True
     keys: Keys = field(default=Keys(), repr=False)
     limits: Limits = field(default_factory=Limits)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from rillet.events.texts import Texts, hash_text
@@ -41,7 +40,9 @@ def test_lists_flagged_events():
         "time": "1970-01-02T00:00:00.500000Z",
         "event_id": "e1",
         "key": "a",
-        "reasons": [{"field": "value", "share": 1.0}],
+        "reasons": [
+            {"field": "value", "share": 1.0, "value": SPIKE, "expected": pytest.approx(0, abs=2)}
+        ],
     }
 
 
@@ -86,18 +87,31 @@ def test_pages_once_for_each_of_5000_hosts_that_fail_together(algorithm):
     assert sorted(map(int, watched.listed("key"))) == list(range(5000))
 
 
-def test_gives_each_flagged_score_once_even_if_the_feed_held_it_back():
+def test_takes_one_verdict_on_a_flagged_event_even_if_the_feed_held_it_back():
     watched = trained(min_consecutive=5)
     watched.send([*values([SPIKE], host="a", event_id="x"), *values([0], host="a", event_id="y")])
-    taken = watched.feed.take_scores(Texts.of(["y", "x", "x", "z"]))
-    assert np.isnan(taken).tolist() == [True, False, True, True] and taken[1] > 50
-    assert np.isnan(watched.feed.take_scores(Texts.of(["x"]))).all()
+    taken = watched.feed.take_unjudged(Texts.of(["y", "x", "x", "z"]).hashes())
+    assert taken.tolist() == [False, True, False, False]
+    assert not watched.feed.take_unjudged(Texts.of(["x"]).hashes()).any()
+
+
+def test_filters_by_key_and_time():
+    watched = trained("ab")
+    for stamp, host in enumerate("abab"):
+        watched.send(values([SPIKE, 0], host=host), stamp)
+    for key, since, expected in (
+        ("a", None, [1, 3]),
+        ("no", None, []),
+        ("b", 2, [4]),
+        (None, 1, [2, 3]),
+    ):
+        assert [entry["id"] for entry in watched.feed.after(None, 2, key, since)] == expected
 
 
 def test_a_forgotten_key_leaves_the_feed():
     watched = trained(["private", "b"])
     watched.send(values([SPIKE], host="b") + values([SPIKE], host="private"))
-    watched.feed.erase("forget_key", [hash_text("private")])
+    watched.feed.forget([hash_text("private")])
     assert [entry["key"] for entry in watched.feed.after(None, 1)] == ["b"]
     assert b"private" not in watched.feed.entries.data.tobytes()
 

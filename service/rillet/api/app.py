@@ -5,7 +5,7 @@ import functools
 import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
 from typing import Any
 
@@ -37,12 +37,16 @@ THREADS = 64
 """A model uses one at a time, so this many heavy models can be busy before others queue."""
 
 
-def _routes() -> tuple[list[APIRouter], HotRoutes]:
-    """The service's own, and those of every kind."""
+def _areas() -> list[dict[str, Any]]:
+    """The modules of routes: the service's own, and those of every kind."""
     of_kinds = map(
         import_module, dict.fromkeys(kind.routes for _, kind in all_kinds() if kind.routes)
     )
-    areas = [vars(area) for area in (hot, models, files, *of_kinds, versions, health, dashboard)]
+    return [vars(area) for area in (hot, models, files, *of_kinds, versions, health, dashboard)]
+
+
+def _routes() -> tuple[list[APIRouter], HotRoutes]:
+    areas = _areas()
     hot_routes = {key: route for area in areas for key, route in area.get("HOT_ROUTES", {}).items()}
     return [area["router"] for area in areas if "router" in area], hot_routes
 
@@ -95,7 +99,10 @@ def create_app(settings: Settings, counts: SharedCounts) -> ASGIApp:
         _on_stop_signals(api.state.stopping)
         maintenance = Maintenance(engine, Schedule())
         engine.context.spawn(maintenance.run())
-        yield
+        async with AsyncExitStack() as background:
+            for work in (area["BACKGROUND"] for area in _areas() if "BACKGROUND" in area):
+                await background.enter_async_context(work(engine, settings))
+            yield
         await maintenance.stop()
         await connection.close()
 

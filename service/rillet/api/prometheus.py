@@ -44,6 +44,8 @@ def _model_metrics(listing: Listing) -> Iterator[Metric]:
     drift_time = gauge("last_drift_timestamp_seconds", "Latest drift.", "kind", "field")
     pending = gauge("labels_pending", "Remembered events that wait.")
     labels = counter("labels", "What became of remembered events and of labels.", "outcome")
+    open_incidents = gauge("incidents_open", "Incidents that have not been resolved.")
+    incidents = counter("incidents", "Incidents opened.")
     evictions = counter("evictions", "Ids pushed out by a cap.", "table")
     lost_tails = counter("lost_log_tails", "Times that a worker saw Redis lose log entries.")
     skipped = counter("skipped_requests", "Logged requests that no worker could apply.")
@@ -70,11 +72,14 @@ def _model_metrics(listing: Listing) -> Iterator[Metric]:
                 pending.add_metric([model], count)
             else:
                 labels.add_metric([model, outcome], count)
+        if counts := metrics.get("incidents"):
+            open_incidents.add_metric([model], counts["open"])
+            incidents.add_metric([model], counts["opened"])
         for name, count in metrics.items():
             if name.startswith("evicted_"):
                 evictions.add_metric([model, name.removeprefix("evicted_")], count)
     yield from (events, lag, lag_s, age, memory, damaged, lost_tails, skipped, quality)
-    yield from (drifts, drift_time, pending, labels, evictions)
+    yield from (drifts, drift_time, pending, labels, open_incidents, incidents, evictions)
 
 
 class _Page(Collector):

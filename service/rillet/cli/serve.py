@@ -1,6 +1,7 @@
 """The commands that run the service itself."""
 
 import os
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,6 +36,18 @@ def _limits(assignments: list[str]) -> Limits:
     return Limits(**values)
 
 
+def _destination(flag: str, url: str) -> str:
+    """The error leaves the URL out, since it can hold a secret."""
+    import httpx
+
+    with suppress(httpx.InvalidURL):
+        address = httpx.URL(url)
+        has_host = address.host and 0 < (address.port or 80) < 2**16
+        if not url or (address.scheme in ("http", "https") and has_host):
+            return url
+    raise Invalid(f"{flag} must be an http:// or https:// URL with a host")
+
+
 def serve(
     host: Annotated[str, option("HOST", "Any but loopback needs keys.")] = Settings.host,
     port: Annotated[int, option("PORT", "0 picks a free one.", min=0, max=65535)] = Settings.port,
@@ -66,6 +79,12 @@ def serve(
     tls_key: Annotated[
         Path | None, option("TLS_KEY", "The certificate's PEM key.", **_FILE)
     ] = None,
+    alertmanager_url: Annotated[
+        str, option("ALERTMANAGER_URL", "An Alertmanager to send incidents to.")
+    ] = Settings.alertmanager_url,
+    webhook_url: Annotated[
+        str, option("WEBHOOK_URL", "Gets a POST when an incident opens or resolves.")
+    ] = Settings.webhook_url,
     precompile: Annotated[
         bool, option("PRECOMPILE", "Compile all learners at first start, not each at first use.")
     ] = Settings.precompile,
@@ -93,6 +112,8 @@ def serve(
             idempotency_ttl_s=idempotency_ttl_s,
             tls_cert=tls_cert,
             tls_key=tls_key,
+            alertmanager_url=_destination("--alertmanager-url", alertmanager_url),
+            webhook_url=_destination("--webhook-url", webhook_url),
             precompile=precompile,
             keys=Keys(_keys("ADMIN"), _keys("WRITE"), _keys("READ")),
             limits=_limits(limit or []),

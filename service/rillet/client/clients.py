@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, aclosing, closing
 from functools import partial
 from typing import Any, Self
@@ -11,8 +11,10 @@ from weakref import WeakSet
 import httpx
 
 from rillet.client.following import Following
-from rillet.client.operations import Operations
+from rillet.client.monitoring import Incident, MonitoringOperations, State, filters
+from rillet.client.operations import Id
 from rillet.client.replies import Anomaly
+from rillet.client.rows import model_path
 from rillet.client.writer import Failure, Writer
 
 
@@ -20,7 +22,7 @@ def _last_id(anomalies: list[Anomaly]) -> int:
     return anomalies[-1]["id"] if anomalies else 0
 
 
-class Client(Operations):
+class Client(MonitoringOperations):
     """Safe to share between threads."""
 
     is_async = False
@@ -45,12 +47,27 @@ class Client(Operations):
         self._writers.add(writer)
         return writer
 
-    def follow_anomalies(self, name: str, *, after: int | None = None) -> Iterator[Anomaly]:
+    def follow_anomalies(
+        self, name: str, *, after: int | None = None, key: Id | None = None
+    ) -> Iterator[Anomaly]:
         """Yields flagged events as they come: from now, or from the one after the id `after`."""
         start = _last_id(self.anomalies(name, limit=1)) if after is None else after
-        return self._follow(Following(self, name, start))
+        return self._follow(Following(self, model_path(name, "anomalies"), start, filters(key)))
 
-    def _follow(self, feed: Following) -> Iterator[Anomaly]:
+    def follow_incidents(
+        self,
+        name: str,
+        *,
+        state: State | None = None,
+        key: Id | None = None,
+        after: int | None = None,
+    ) -> Iterator[Incident]:
+        """Yields each incident as it opens and as it resolves: from now, or past the id `after`."""
+        start = self._latest_change(name) if after is None else 0
+        params = filters(key, state=state, after=after)
+        return self._follow(Following(self, model_path(name, "incidents"), start, params))
+
+    def _follow(self, feed: Following) -> Iterator[Any]:
         while True:
             try:
                 with closing(self.http.send(feed.request(), stream=True)) as response:
@@ -77,7 +94,7 @@ class Client(Operations):
         self.close()
 
 
-class AsyncClient(Operations):
+class AsyncClient(MonitoringOperations):
     """Has the operations of Client, as coroutines."""
 
     is_async = True
@@ -86,11 +103,32 @@ class AsyncClient(Operations):
         self.http = httpx.AsyncClient(**http_options)
 
     async def follow_anomalies(
-        self, name: str, *, after: int | None = None
+        self, name: str, *, after: int | None = None, key: Id | None = None
     ) -> AsyncIterator[Anomaly]:
         """Yields flagged events as they come: from now, or from the one after the id `after`."""
         start = _last_id(await self.anomalies(name, limit=1)) if after is None else after
-        feed = Following(self, name, start)
+        feed = Following(self, model_path(name, "anomalies"), start, filters(key))
+        async with aclosing(self._follow(feed)) as anomalies:
+            async for anomaly in anomalies:
+                yield anomaly
+
+    async def follow_incidents(
+        self,
+        name: str,
+        *,
+        state: State | None = None,
+        key: Id | None = None,
+        after: int | None = None,
+    ) -> AsyncIterator[Incident]:
+        """Yields each incident as it opens and as it resolves: from now, or past the id `after`."""
+        start = await self._latest_change(name) if after is None else 0
+        params = filters(key, state=state, after=after)
+        feed = Following(self, model_path(name, "incidents"), start, params)
+        async with aclosing(self._follow(feed)) as incidents:
+            async for incident in incidents:
+                yield incident
+
+    async def _follow(self, feed: Following) -> AsyncGenerator[Any]:
         while True:
             try:
                 async with aclosing(await self.http.send(feed.request(), stream=True)) as response:
@@ -98,8 +136,8 @@ class AsyncClient(Operations):
                         await response.aread()
                     else:
                         async for received in response.aiter_bytes():
-                            for anomaly in feed.take(received):
-                                yield anomaly
+                            for entry in feed.take(received):
+                                yield entry
                 await asyncio.sleep(feed.wait_s(response))
             except httpx.RequestError as failure:
                 await asyncio.sleep(feed.wait_s(failure))

@@ -1,37 +1,45 @@
-"""A place in a model's live feed of anomalies, kept across lost connections."""
+"""A place in a model's live stream, kept across lost connections."""
+
+from typing import Any
 
 import httpx
 import msgspec
 
-from rillet.client.replies import Anomaly
-from rillet.client.rows import model_path
+from rillet.client.replies import Json
 from rillet.client.session import RETRIED_STATUSES, Backoff, Session, error_of
 
-_DATA = b"data:"
+_DATA, _ID = b"data:", b"id:"
 SILENCE_S = 45.0
 """Three of the service's heartbeats."""
 
 
 class Following:
-    def __init__(self, session: Session, name: str, after: int) -> None:
-        self._session, self._path, self._after = session, model_path(name, "anomalies"), after
+    """`position` is the stream's `Last-Event-ID`."""
+
+    def __init__(self, session: Session, path: str, position: int, params: Json) -> None:
+        self._session, self._path, self._position = session, path, position
+        self._query = httpx.QueryParams(params)
         self._backoff: Backoff | None = None
         self._unfinished = b""
 
     def request(self) -> httpx.Request:
         self._unfinished = b""
-        headers = {"accept": "text/event-stream", "last-event-id": str(self._after)}
+        headers = {"accept": "text/event-stream", "last-event-id": str(self._position)}
         request = self._session._build("GET", self._path, None, headers)
+        request.url = request.url.copy_merge_params(self._query)
         request.extensions["timeout"] = httpx.Timeout(SILENCE_S).as_dict()
         return request
 
-    def take(self, received: bytes) -> list[Anomaly]:
+    def take(self, received: bytes) -> list[Any]:
         """Splits bytes, not text, in which an id's own characters could count as line ends."""
         self._backoff, self._session._answered = None, True
-        *lines, self._unfinished = (self._unfinished + received).split(b"\n")
-        found = [msgspec.json.decode(x.removeprefix(_DATA)) for x in lines if x.startswith(_DATA)]
-        if found:
-            self._after = found[-1]["id"]
+        *events, self._unfinished = (self._unfinished + received).split(b"\n\n")
+        found = []
+        for line in b"\n".join(events).split(b"\n"):
+            if line.startswith(_ID):
+                self._position = int(line.removeprefix(_ID))
+            elif line.startswith(_DATA):
+                found.append(msgspec.json.decode(line.removeprefix(_DATA)))
         return found
 
     def wait_s(self, ending: httpx.Response | Exception) -> float:

@@ -17,7 +17,7 @@ OnError = Literal["fail", "skip"]
 Route = Literal["events", "predict", "labels", "items"]
 One = TypeVar("One", covariant=True)
 Many = TypeVar("Many", covariant=True)
-_COUNTS = frozenset({"learned", "upserted", "deduplicated"})
+_COUNTS = frozenset({"learned", "upserted", "deduplicated", "gaps"})
 
 
 def model_path(name: str, route: str = "", *ids: Any) -> str:

@@ -109,7 +109,7 @@ def names_zone(data: U8, at: int, stop: int) -> bool:
     """Whether the lower-case text of a valid timestamp ends in a zone or an offset."""
     has_zone = False
     for place in range(at + _DATE_BYTES, stop):
-        has_zone |= data[place] in (PLUS, MINUS, _Z, _UTC[0])
+        has_zone |= data[place] in (PLUS, MINUS, _Z) or data[place] == _UTC[0]
     return has_zone
 
 

@@ -24,7 +24,8 @@ def test_says_how_many_more_events_it_needs(algorithm):
     learn(model, values(noise(15, seed=1)))
     [answer] = predict(model, values([1000]))
     assert answer["ready"] and answer["is_anomaly"] and "events_needed" not in answer
-    assert answer["reasons"] == [{"field": "value", "share": 1.0}]
+    usual = pytest.approx(0, abs=2)
+    assert answer["reasons"] == [{"field": "value", "share": 1.0, "value": 1000, "expected": usual}]
 
 
 def test_flags_both_directions_without_scaling(algorithm):
@@ -105,7 +106,7 @@ def test_a_forgotten_key_is_wiped(algorithm):
 
     def holds_the_value():
         arrays = [v for v in model.learner.state().values() if isinstance(v, np.ndarray)]
-        return any((array == 12345).any() for array in arrays)
+        return any(np.float64(12345).tobytes() in array.tobytes() for array in arrays)
 
     assert holds_the_value()
     model.learner.forget_key(hash_text("a"))

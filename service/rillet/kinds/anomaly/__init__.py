@@ -1,7 +1,7 @@
 """Anomaly detectors."""
 
 from rillet.engine.kind import Kind
-from rillet.kinds.anomaly.feed import Feed
+from rillet.kinds.anomaly.monitor import Monitor
 from rillet.kinds.anomaly.scores import AlertScorer
 from rillet.kinds.anomaly.verdicts import Judge
 from rillet.learners.anomaly.base import Detector
@@ -15,7 +15,7 @@ ANOMALY = Kind(
         "river": "rillet.learners.river.anomaly:RiverDetector",
     },
     AlertScorer,
-    Feed,
+    Monitor,
     operations=(Judge(),),
     erasures={"forget_key": Detector.forget_key},
     routes="rillet.kinds.anomaly.routes",

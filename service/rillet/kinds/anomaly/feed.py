@@ -2,31 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from rillet.engine.kind import SideState, only_for
-from rillet.engine.model import Model
-from rillet.errors import Invalid
 from rillet.events.batch import Batch
-from rillet.events.texts import Texts
+from rillet.events.texts import Texts, hash_text
 from rillet.kernels import F64, I64, U64, Bools, kernel
+from rillet.learners.anomaly.clocks import iso_time
+from rillet.learners.anomaly.flagged import take_once
 from rillet.learners.anomaly.spec import AnomalySpec
 from rillet.learners.base import Json, Outputs
 from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE, IdTable, Index, claim, find
 from rillet.learners.estimator import Estimator
 from rillet.state.arrays import grown, roomy
-from rillet.state.stateful import PART, Count, Stored, require
+from rillet.state.stateful import PART, Count, State, Stateful, Stored, require, take
 
 MAX_ENTRIES, MAX_KEYED_ENTRIES = 5_000, 50_000
 """With keys, the feed holds ten rounds of alerts from 5,000 hosts."""
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_LAST_TIME = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
-_FIRST_TIME = datetime(1, 1, 2, tzinfo=UTC).timestamp()
 
 
 class Pacing(NamedTuple):
@@ -64,29 +60,28 @@ def _pace(
             pacing.alerted_at[row] = times[at]
 
 
-def _iso_time(seconds: float) -> str:
-    moment = _EPOCH + timedelta(seconds=min(max(seconds, _FIRST_TIME), _LAST_TIME))
-    return moment.isoformat().replace("+00:00", "Z")
+def _add_entry_times(state: State) -> State:
+    entries = Blobs()
+    entries.load(take(dict(state), "entries."))
+    texts = entries.get(np.arange(min(len(state["entry_keys"]), len(entries.lengths)))).strings()
+    times = np.zeros(len(state["entry_keys"]))
+    times[: len(texts)] = [
+        datetime.fromisoformat(msgspec.json.decode(text)["time"]).timestamp() if text else 0
+        for text in texts
+    ]
+    return state | {"entry_times": times}
 
 
-def _key_hashes(batch: Batch) -> U64:
-    return batch.ids["key"].hashes() if "key" in batch.ids else np.zeros(batch.size, np.uint64)
-
-
-def _times(batch: Batch, stamp: float) -> F64:
-    given = batch.amounts.get("time")
-    return np.full(batch.size, stamp) if given is None else np.where(np.isnan(given), stamp, given)
-
-
-class Feed(SideState):
-    key = "feed"
+class Feed(Stateful):
     stored = Stored(
         {
             "{last_id,max_entries}": Count,
             "{entries,keys,unjudged}": PART,
-            "{entry_keys,unjudged_scores}": "*",
+            "{entry_keys,entry_times}": "entries",
             "pacing.{streaks,alerted_at}": "keys",
-        }
+        },
+        name="feed",
+        upgrades=[_add_entry_times],
     )
 
     def __init__(self) -> None:
@@ -94,36 +89,31 @@ class Feed(SideState):
         self.max_entries = MAX_ENTRIES
         self.entries = Blobs()
         """A ring of JSON texts; those of forgotten keys are empty."""
-        self.entry_keys = np.zeros(0, np.uint64)
+        self.entry_keys, self.entry_times = np.zeros(0, np.uint64), np.zeros(0)
         self.keys = IdTable(1)
         self.pacing = Pacing(np.zeros(0, np.int64), np.zeros(0))
         self.unjudged = IdTable(MAX_KEYED_ENTRIES)
-        self.unjudged_scores = np.zeros(0)
 
     def loaded(self) -> None:
-        is_listed = len(self.entries.lengths) >= min(self.last_id, self.max_entries)
+        held = min(len(self.entries.lengths), len(self.entry_keys))
+        is_listed = held >= min(self.last_id, self.max_entries)
         is_paced = len(self.pacing.streaks) >= self.keys.used
-        is_scored = len(self.unjudged_scores) >= self.unjudged.used
-        require(self.max_entries and is_listed and is_paced and is_scored, "flagged events")
-
-    def learned(self, model: Model, batch: Batch, outputs: Outputs) -> None:
-        self.record(model.live.estimator, batch, outputs, model.clock)
+        require(self.max_entries and is_listed and is_paced, "flagged events")
 
     def record(self, estimator: Estimator, batch: Batch, outputs: Outputs, stamp: float) -> None:
         """Takes a batch that was just learned. `stamp` is the time of events that have none."""
         spec = estimator.spec.last_step()
-        if not isinstance(spec, AnomalySpec):
-            return
+        assert isinstance(spec, AnomalySpec)
         flags = outputs["is_anomaly"]
         flagged = np.count_nonzero(flags)
         is_paced = spec.min_consecutive > 1 or spec.cooldown_s > 0
         if not flagged and not (is_paced and self.keys.size):
             return
-        keys, times = _key_hashes(batch), _times(batch, float(stamp))
+        keys, times = outputs["key"], np.where(np.isnan(outputs["time"]), stamp, outputs["time"])
         alerts = self._paced(spec, flags, keys, times) if is_paced else flags
         if not flagged:
             return
-        self._await_verdicts(batch.ids["event_id"], flags, outputs["score"])
+        self._await_verdicts(batch.ids["event_id"], flags)
         rows = np.flatnonzero(alerts)
         if not self.last_id and spec.key_field:
             self.max_entries = MAX_KEYED_ENTRIES
@@ -142,12 +132,9 @@ class Feed(SideState):
         _pace(self.keys.index, self.pacing, keys, times, spec.min_consecutive, cooldown_s, alerts)
         return alerts
 
-    def _await_verdicts(self, event_ids: Texts, flags: Bools, scores: F64) -> None:
-        rows = np.flatnonzero(flags & event_ids.present())
-        if len(rows):
-            places, _ = self.unjudged.claim(event_ids.take(rows).hashes())
-            self.unjudged_scores = grown(self.unjudged_scores, self.unjudged.capacity)
-            self.unjudged_scores[places] = scores[rows]
+    def _await_verdicts(self, event_ids: Texts, flags: Bools) -> None:
+        if len(rows := np.flatnonzero(flags & event_ids.present())):
+            self.unjudged.claim(event_ids.take(rows).hashes())
 
     def _append(self, batch: Batch, rows: I64, answers: list[Json], keys: U64, times: F64) -> None:
         ids = np.arange(self.last_id - len(rows), self.last_id) + 1
@@ -155,7 +142,7 @@ class Feed(SideState):
         entries = (
             {
                 "id": entry_id,
-                "time": _iso_time(time),
+                "time": iso_time(time),
                 "event_id": event_id or None,
                 "key": key or None,
                 "score": answer["score"],
@@ -173,41 +160,36 @@ class Feed(SideState):
         places = self._places(ids)
         self.entries.put(places, Texts.of(msgspec.json.encode(e).decode() for e in entries))
         self.entry_keys = grown(self.entry_keys, min(roomy(self.last_id), self.max_entries))
-        self.entry_keys[places] = keys
+        self.entry_times = grown(self.entry_times, len(self.entry_keys))
+        self.entry_keys[places], self.entry_times[places] = keys, times
 
     def _places(self, ids: I64) -> I64:
         return (ids - 1) % self.max_entries
 
-    def after(self, after_id: int | None, limit: int) -> list[Json]:
-        """Oldest first: the entries that follow `after_id`, or without it the latest."""
+    def after(
+        self, after_id: int | None, limit: int, key: str | None = None, since: float | None = None
+    ) -> list[Json]:
+        """Oldest first: the entries from `after_id` or `since` on or, without those, the latest."""
         start = max(after_id or 0, self.last_id - self.max_entries, 0)
         if start >= self.last_id or limit <= 0:
             return []
         places = self._places(np.arange(start, self.last_id) + 1)
         places = places[self.entries.lengths[places] > 0]
-        places = places[-limit:] if after_id is None else places[:limit]
+        if key is not None:
+            places = places[self.entry_keys[places] == np.uint64(hash_text(key))]
+        if since is not None:
+            places = places[self.entry_times[places] >= since]
+        places = places[-limit:] if after_id is None and since is None else places[:limit]
         return [msgspec.json.decode(text) for text in self.entries.get(places).strings()]
 
-    def take_scores(self, event_ids: Texts) -> F64:
-        """The score of each flagged event that has had no verdict, once; else NaN."""
-        found = self.unjudged.find(event_ids.hashes())
-        places, rows = np.unique(found, return_index=True)
-        rows, places = rows[places != NONE], places[places != NONE]
-        scores = np.full(len(found), math.nan)
-        scores[rows] = self.unjudged_scores[places]
-        self.unjudged.release(found[np.sort(rows)])
-        return scores
+    def take_unjudged(self, event_ids: U64) -> Bools:
+        """Which of these are flagged events that have had no verdict, once."""
+        return take_once(self.unjudged, event_ids)[0]
 
-    def erase(self, method: str, hashes: Sequence[int]) -> None:
+    def forget(self, hashes: Sequence[int]) -> None:
         key = np.array(hashes, np.uint64)
         rows = self.keys.find(key)
         self.keys.release(rows[rows != NONE])
         places = np.flatnonzero(self.entry_keys == key)
         self.entries.erase(places)
-        self.entry_keys[places] = 0
-
-
-def feed_of(model: Model) -> Feed:
-    if not isinstance(model.side, Feed):
-        raise Invalid(only_for(lambda kind: kind.side_state is Feed, model.spec))
-    return model.side
+        self.entry_keys[places] = self.entry_times[places] = 0

@@ -20,7 +20,6 @@ from rillet.learners.anomaly.categories import (
     note_bands,
     score_categories,
 )
-from rillet.learners.anomaly.clocks import times_of
 from rillet.learners.anomaly.correlation import PAIR_MOMENTS, Workspace, pair_count
 from rillet.learners.anomaly.experts import (
     EXPERTS,
@@ -320,7 +319,7 @@ class AutoDetector(Detector[AnomalySpec]):
         self, batch: Batch, numbers: Sparse, baselines: Baselines, findings: Findings, learn: bool
     ) -> Sparse:
         """The numbers without their seasons. Also finds the faults of those that have any."""
-        times, settings = times_of(batch, self.spec.time_zone), Settings.of(self.spec)
+        settings = Settings.of(self.spec)
         adjusted = numbers.values.copy()
         values, places = np.empty(batch.size), np.empty(batch.size, np.int64)
         for slot, column in enumerate(self.tracked_columns().tolist()):
@@ -330,7 +329,7 @@ class AutoDetector(Detector[AnomalySpec]):
             # A model from an earlier release has no seasons until it learns.
             if len(tracker) >= self.capacity:
                 _gather(numbers, slot, values, places)
-                readings = tracker.measure(times, values, baselines, settings, learn, faults)
+                readings = tracker.measure(values, baselines, settings, learn, faults)
                 _merge(readings, faults, column, places, adjusted, findings.faults)
         return numbers._replace(values=adjusted)
 

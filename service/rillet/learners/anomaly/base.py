@@ -11,7 +11,7 @@ from rillet.events.batch import Batch
 from rillet.events.schema import source_field
 from rillet.kernels import F64, I32, I64, U64, Bools, kernel
 from rillet.learners.anomaly.alarms import ALARM, watch
-from rillet.learners.anomaly.clocks import times_of
+from rillet.learners.anomaly.clocks import Times, times_of
 from rillet.learners.anomaly.findings import MAX_REASONS, UNUSUAL, Baselines, Findings
 from rillet.learners.anomaly.flagged import Flagged
 from rillet.learners.anomaly.spec import AnomalySpec
@@ -156,16 +156,21 @@ class Detector(Learner[DetectorSpec]):
             self.verdicts += int(np.count_nonzero(~np.isnan(verdicts)))
             # An event that is known to be an anomaly says nothing about what is normal.
             weights = np.where(verdicts > 0, 0.0, weights)
-        baselines = Baselines(rows, np.empty(batch.size, np.int64), weights)
+        baselines = Baselines(rows, np.empty(batch.size, np.int64), weights, *self._times(batch))
         _count(baselines, is_new, self.key_events)
         outputs = self._judge(batch, baselines, verdicts, learn=True)
+        outputs["key"] = keys
         self.flagged.add(batch.ids["event_id"], keys, outputs["is_anomaly"], outputs["ratio"])
         return outputs
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         rows = self.rows_of(key_hashes(batch))
         seen = np.where(rows == NONE, 0, self.key_events[rows])
-        return self._judge(batch, Baselines(rows, seen, np.zeros(batch.size)), _NO_VERDICTS, False)
+        baselines = Baselines(rows, seen, np.zeros(batch.size), *self._times(batch))
+        return self._judge(batch, baselines, _NO_VERDICTS, learn=False)
+
+    def _times(self, batch: Batch) -> Times:
+        return times_of(batch, self.spec.time_zone)
 
     def _judge(self, batch: Batch, baselines: Baselines, verdicts: F64, learn: bool) -> Outputs:
         spec, findings = self.spec, Findings.blank(batch.size)
@@ -180,7 +185,7 @@ class Detector(Learner[DetectorSpec]):
         flag(self.tails.rows(), baselines, scores, verdicts, *rule, flags, ratios, surprises)
         if learn and not self.finds_own_faults:
             self.alarms.grow(self.capacity)
-            events = batch.numbers, batch.tokens, times_of(batch, spec.time_zone).utc, surprises
+            events = batch.numbers, batch.tokens, baselines.times, surprises
             tracked = self.tracked_columns()
             watch(self.alarms.rows(), baselines, *events, tracked, self.warm_up, findings)
         ready = baselines.seen >= self.warm_up
@@ -190,6 +195,7 @@ class Detector(Learner[DetectorSpec]):
             "ready": ready,
             "seen": baselines.seen,
             "ratio": ratios,
+            "time": baselines.times,
             "fault": findings.faults,
             "reason_columns": findings.columns,
             "reason_shares": findings.shares,

@@ -36,6 +36,10 @@ class Baselines(NamedTuple):
     have been another key's, and a prediction must not read it."""
     weights: F64
     """How much the event teaches."""
+    times: F64
+    """Unix seconds; NaN where an event has no time."""
+    offsets: F64
+    """By how much local time is ahead."""
 
 
 class Findings(NamedTuple):

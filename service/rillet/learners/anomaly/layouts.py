@@ -73,10 +73,10 @@ def score_layout(
     if not strangeness:
         return 0.0, 0
     looks = categories.tallies.statistics[key, categories.pair_tables :, LOOKS]
-    count, column = min(
-        _rarest(layouts.numbers, row, layouts.number_slots, spreads[:, WEIGHT]),
-        _rarest(layouts.tokens, row, layouts.token_slots, looks),
-    )
+    count, column = _rarest(layouts.numbers, row, layouts.number_slots, spreads[:, WEIGHT])
+    token_count, token_column = _rarest(layouts.tokens, row, layouts.token_slots, looks)
+    if token_count < count:
+        count, column = token_count, token_column
     return (GAIN * strangeness) ** 2 * (count <= min(RARE_SHARE * seen, RARE_EVENTS)), column
 
 

@@ -11,7 +11,7 @@ from rillet.events.batch import Batch
 from rillet.events.bounds import shown
 from rillet.kernels import F64, I64
 from rillet.learners.anomaly.base import Detector
-from rillet.learners.anomaly.clocks import Times, times_of, zone_offsets
+from rillet.learners.anomaly.clocks import Times, zone_offsets
 from rillet.learners.anomaly.findings import Baselines, Findings
 from rillet.learners.anomaly.seasons import DAY_CELLS
 from rillet.learners.anomaly.spec import AnomalySpec, SeriesSpec
@@ -22,6 +22,11 @@ from rillet.state.records import RecordArray
 from rillet.state.stateful import PART, Stored, require
 
 INTERVAL = "expected", "low", "high"
+ROUND_STEPS_S = (
+    *(unit * count for unit in (1.0, 60.0) for count in (1, 2, 5, 10, 15, 20, 30)),
+    *(3600.0 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24, 168)),
+)
+ROUNDING = 0.09
 
 
 class SeriesDetector(Detector[SeriesSpec]):
@@ -69,9 +74,9 @@ class SeriesDetector(Detector[SeriesSpec]):
         self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool
     ) -> Outputs:
         self.tracker.grow(self.capacity)
-        times, values = times_of(batch, self.spec.time_zone), batch.amounts["value"]
+        values = batch.amounts["value"]
         settings = Settings.of(self.spec, self.spec.counter)
-        readings = self.tracker.measure(times, values, baselines, settings, learn, findings.faults)
+        readings = self.tracker.measure(values, baselines, settings, learn, findings.faults)
         findings.scores[:] = readings["score"]
         findings.shares[:, 0] = findings.scores > 0
         findings.values[:, 0], findings.expected[:, 0] = values, readings["expected"]
@@ -85,6 +90,12 @@ class SeriesDetector(Detector[SeriesSpec]):
 
     def track(self, row: int) -> RecordArray:
         return self.tracker.tracks.rows()[row].copy()
+
+    def usual_step(self, row: int) -> float:
+        """The key's pace. Gaps and jitter blur it, so a round one that is near takes its place."""
+        cadence = float(self.track(row)["cadence"])
+        nearest = min(ROUND_STEPS_S, key=lambda step: abs(math.log(step / cadence)))
+        return nearest if abs(math.log(nearest / cadence)) < ROUNDING else float(f"{cadence:.3g}")
 
     def forecast(self, row: int, seconds: F64) -> RecordArray:
         """For so many seconds after a key's latest event, in rising order."""

@@ -163,7 +163,6 @@ def _report(fault: RecordArray, track: RecordArray, forecast: Forecast, step: St
 @kernel
 def _measure(
     tables: Tables,
-    times: Times,
     values: F64,
     baselines: Baselines,
     settings: Settings,
@@ -181,7 +180,7 @@ def _measure(
                 continue
             _clear(tables, key)
         series, envelopes, fault = _series(tables, key), tables.envelopes[key], faults[row]
-        track, time, offset = series.track, times.utc[row], times.offsets[row]
+        track, time, offset = series.track, baselines.times[row], baselines.offsets[row]
         value = (
             values[row] if math.isnan(values[row]) else min(max(values[row], -MAX_VALUE), MAX_VALUE)
         )
@@ -311,7 +310,6 @@ class Tracker(Stateful):
 
     def measure(
         self,
-        times: Times,
         values: F64,
         baselines: Baselines,
         settings: Settings,
@@ -320,7 +318,7 @@ class Tracker(Stateful):
     ) -> RecordArray:
         """Reads each value, of which NaN is a gap, and then learns it by its weight."""
         readings, views = np.zeros(len(values), READING), np.empty(VIEWS)
-        _measure(self._tables(), times, values, baselines, settings, learn, views, readings, faults)
+        _measure(self._tables(), values, baselines, settings, learn, views, readings, faults)
         return readings
 
     def project(self, key: int, times: Times) -> RecordArray:

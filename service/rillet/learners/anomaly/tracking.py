@@ -49,7 +49,7 @@ def _fields(dtype: object, names: str) -> dict[str, object]:
 
 TRACK = record(
     spread=(np.float64, SPREAD_STATISTICS),
-    # The clock. `offset` is the latest from UTC, and `alignment` turns local time into the seasons'.
+    # The clock. `offset` is the latest from UTC; `alignment` turns local time into the seasons'.
     **_fields(np.float64, "seen started_at latest_at cadence"),
     # The baseline, whose `level` began at `origin`. `drift` serves times of day that are unknown.
     **_fields(np.float64, "origin level trend drift fit_products fit_squares"),
@@ -514,7 +514,7 @@ def learn_track(
     track.recent += RECENT_RATE * (residual - track.recent)
     if track.cause != HEALTHY and not is_suspect:
         _follow_fault(track, forecast, step, usual)
-    if track.is_timed and not track.is_closed:
-        if forecast.season.visits or forecast.time - track.started_at >= DAY_S:
-            _close_day(series, forecast, step)
+    has_come_round = forecast.season.visits or forecast.time - track.started_at >= DAY_S
+    if track.is_timed and not track.is_closed and has_come_round:
+        _close_day(series, forecast, step)
     track.seen += 1
