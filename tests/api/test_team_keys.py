@@ -74,6 +74,7 @@ def test_lists_and_scrapes_hold_only_the_keys_models(teams):
             assert {model["name"] for model in listed} == set(seen)
             scraped = api.get("/metrics", headers=key(name)).text
             assert {model for model in OWN + OTHERS if f'model="{model}"' in scraped} == set(seen)
+            assert ("rillet_requests" in scraped) == (name == "mixed")
 
 
 def test_a_key_has_the_highest_role_that_matches_the_model(teams):

@@ -11,7 +11,6 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -81,10 +80,6 @@ def _add_documentation(api: FastAPI, hot_routes: HotRoutes) -> None:
     async def openapi() -> Response:
         # The first call imports every learner.
         return (await asyncio.to_thread(document)).response()
-
-    @api.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return get_swagger_ui_html(openapi_url="openapi.json", title="Rillet API")
 
 
 def create_app(settings: Settings, counts: SharedCounts) -> ASGIApp:

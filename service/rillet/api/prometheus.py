@@ -83,17 +83,18 @@ def _model_metrics(listing: Listing) -> Iterator[Metric]:
 
 
 class _Page(Collector):
-    def __init__(self, counters: Counters, listing: Listing | None) -> None:
+    def __init__(self, counters: Counters | None, listing: Listing | None) -> None:
         self._counters, self._listing = counters, listing
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("rillet_redis_up", "1 if Redis answers.", self._listing is not None)
-        yield from _request_metrics(self._counters)
+        if self._counters:
+            yield from _request_metrics(self._counters)
         yield from _model_metrics(self._listing or [])
 
 
-def render(counters: Counters, listing: Listing | None) -> bytes:
-    """`listing` is None while Redis is out of reach."""
+def render(counters: Counters | None, listing: Listing | None) -> bytes:
+    """`listing` is None while Redis is out of reach, and `counters` for a limited key."""
     registry = CollectorRegistry()
     registry.register(_Page(counters, listing))
     return generate_latest(registry)

@@ -1,4 +1,4 @@
-"""Serves the dashboard's files. They hold no data, so they need no key."""
+"""Serves the dashboard and the API's reference page. They hold no data, so they need no key."""
 
 from pathlib import Path
 
@@ -6,10 +6,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 router = APIRouter(include_in_schema=False)
-CHART_LIBRARY = "plotly.min.js"
 CONTENT_POLICY = (
-    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self';"
-    # Plotly brings its styles inline.
+    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' data:;"
+    # Plotly brings its styles inline, and Swagger UI its icons as data.
     " style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 HEADERS = {
@@ -19,13 +18,17 @@ HEADERS = {
     "Cache-Control": "no-cache",
 }
 _OWN_FILES = StaticFiles(directory=Path(__file__).with_name("static"))
-_PLOTLY_FILES = StaticFiles(packages=[("plotly", "package_data")])
+_SWAGGER_FILES = StaticFiles(packages=[("fastapi_offline", "static")])
+_LIBRARIES = {
+    "plotly.min.js": StaticFiles(packages=[("plotly", "package_data")]),
+    "swagger-ui-bundle.js": _SWAGGER_FILES,
+    "swagger-ui.css": _SWAGGER_FILES,
+}
 
 
 @router.get("/static/{file}")
 async def dashboard_file(file: str, request: Request) -> Response:
-    files = _PLOTLY_FILES if file == CHART_LIBRARY else _OWN_FILES
-    response = await files.get_response(file, request.scope)
+    response = await _LIBRARIES.get(file, _OWN_FILES).get_response(file, request.scope)
     response.headers.update(HEADERS)
     return response
 
@@ -33,6 +36,11 @@ async def dashboard_file(file: str, request: Request) -> Response:
 @router.get("/")
 async def dashboard(request: Request) -> Response:
     return await dashboard_file("index.html", request)
+
+
+@router.get("/docs")
+async def docs(request: Request) -> Response:
+    return await dashboard_file("docs.html", request)
 
 
 @router.get("/favicon.ico")

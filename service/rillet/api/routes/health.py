@@ -40,5 +40,7 @@ async def prometheus_metrics(call: Reader, request: Request) -> Response:
         models = await listing(call.engine, asks_others=False, wanted=call.caller.sees)
     except Unavailable:
         models = None
-    page = await asyncio.to_thread(prometheus.render, request.app.state.counters, models)
+    # Requests are counted for all models together.
+    counters = None if call.caller.is_limited else request.app.state.counters
+    page = await asyncio.to_thread(prometheus.render, counters, models)
     return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)

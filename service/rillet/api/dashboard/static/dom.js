@@ -21,15 +21,27 @@ export function show(target, ...children) {
   patchChildren(target, el("div", ...present(children)));
 }
 
+/** A node with a `data-key` is matched by that, and any other by its tag, class and order. */
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0]}`;
+
 function patchChildren(target, source) {
-  const wanted = [...source.childNodes];
-  wanted.forEach((node, index) => {
-    const existing = target.childNodes[index];
-    if (!existing) target.append(node);
-    else if (existing.nodeName !== node.nodeName) existing.replaceWith(node);
-    else if (!existing.isEqualNode(node)) patch(existing, node);
+  const spare = new Map();
+  for (const node of target.childNodes) {
+    if (!spare.has(identity(node))) spare.set(identity(node), []);
+    spare.get(identity(node)).push(node);
+  }
+  const wanted = [...source.childNodes].map((node) => {
+    const existing = spare.get(identity(node))?.shift();
+    if (existing && !existing.isEqualNode(node)) patch(existing, node);
+    return existing ?? node;
   });
-  while (target.childNodes.length > wanted.length) target.lastChild.remove();
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = target.firstChild;
+  for (const node of wanted) {
+    // A node loses the focus when it moves, so the others move around it.
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else target.insertBefore(node, next);
+  }
 }
 
 function patch(existing, node) {

@@ -1,10 +1,11 @@
 // What a model has learned. Each part of a summary has a view, whichever algorithm gave it.
 
 import { el } from "./dom.js";
-import { counted, label, number, percent } from "./format.js";
+import { counted, label, number, percent, precisely } from "./format.js";
 import { bars, facts, more, note, numeric, table } from "./widgets.js";
 
 const MOST_ROWS = 12;
+const MOST_SEGMENTS = 32;
 const MOST_COLUMNS = 8;
 const MOST_COMPONENTS = 6;
 const MOST_LOADINGS = 5;
@@ -25,11 +26,34 @@ function strongest(loadings) {
     .slice(0, MOST_LOADINGS);
 }
 
-function weights(fields) {
+function weights(fields, { positive_label: positive }) {
   // With several classes a field has a weight for each, and so no one direction.
   const arrow = (weight) => (weight > 0 && " ↑") || (weight < 0 && " ↓") || "";
   const entries = fields.map(({ field, weight, importance }) => [field + arrow(weight), importance]);
-  return part("Weight of each field", rankedBars(entries));
+  const meaning = positive == null ? "raises the prediction" : ["points to ", el("strong", String(positive))];
+  return part("Weight of each field", rankedBars(entries),
+    fields.some(({ weight }) => weight) && note("With ↑, a higher number ", meaning, "."));
+}
+
+/** What sets a cluster apart, each beside the same for all events. */
+export function traits(distinctive) {
+  const trait = ({ field, value, share, mean, overall }) => {
+    const exact = value === undefined ? precisely(mean - overall) : percent;
+    return el("li",
+      value === undefined ? `${field} ${mean > overall ? "↑" : "↓"} ` : `${field}: `,
+      el("strong", value ?? exact(mean)),
+      el("span.muted", value === undefined ? ` against ${exact(overall)}` : ` ${exact(share)} against ${exact(overall)}`));
+  };
+  return distinctive?.length > 0 && el("ul.tags", distinctive.map(trait));
+}
+
+function segments(all) {
+  const total = all.reduce((sum, { size }) => sum + size, 0);
+  const entry = ({ cluster, size, distinctive }) => el("li.part",
+    el("p", el("strong", `Cluster ${cluster}`), el("span.muted", ` · ${percent(size / total)} of events`)),
+    traits(distinctive));
+  return part("What sets each apart from all events",
+    el("ul.entries", all.slice(0, MOST_SEGMENTS).map(entry)), more(all.length, MOST_SEGMENTS));
 }
 
 function clusters(all) {
@@ -54,7 +78,7 @@ function communities(all) {
 }
 
 function normal(fields) {
-  const row = ([name, { mean, std }]) => [name, number(mean), number(std)];
+  const row = ([name, { mean, std }]) => [name, mean === null || !std ? number(mean) : precisely(std)(mean), number(std)];
   return part("What is normal",
     firstRows(Object.entries(fields), (shown) => table(["Field", numeric("Mean"), numeric("Deviation")], shown.map(row))));
 }
@@ -65,23 +89,24 @@ const signalWeights = (title) => (signals) =>
 const VIEWS = {
   weights,
   classes: (all) => part("Classes", names(all)),
-  clusters,
+  clusters: (all) => [all.length > 1 && all[0].distinctive && segments(all), clusters(all)],
+  log_scaled: (all) => part("Measured on a log scale", names(all)),
   components,
   communities,
   normal,
   watched: (all) => part("Watched fields", names(all)),
-  top_items: (all) => part("Trending items", rankedBars(all.map(({ item, score }) => [item, score]))),
+  top_items: (all, { titleOf }) => part("Trending items", rankedBars(all.map(({ item, score }) => [titleOf(item) ?? item, score]))),
   blend: signalWeights("Signals for the next click"),
   visit_blend: signalWeights("Signals for the next visit"),
   trees: (all) => part("Trees", facts({ trees: all.length, tallest: Math.max(...all.map((tree) => tree.height)) })),
   steps: (all) => all.map(({ kind, ...step }, index) => el("div.step", el("h3", `Step ${index + 1}: ${kind}`), learned(step))),
 };
 
-export function learned({ events, positive_label, ...summary }) {
+export function learned({ events, positive_label, ...summary }, titleOf) {
   if (events === 0) return note("Nothing yet: the model has had no events.");
   const parts = Object.entries(VIEWS).filter(([key]) => Object.keys(summary[key] ?? {}).length);
   return [
-    parts.map(([key, view]) => view(summary[key])),
+    parts.map(([key, view]) => view(summary[key], { positive_label, titleOf })),
     facts({ positive_label: positive_label?.toString() ?? null, ...summary }),
   ];
 }

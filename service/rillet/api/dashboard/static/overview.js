@@ -3,6 +3,7 @@
 import { el } from "./dom.js";
 import { compact, counted } from "./format.js";
 import { describeSpec, quality } from "./quality.js";
+import { firstSteps } from "./steps.js";
 import { chip, more, note } from "./widgets.js";
 
 const MOST_CARDS = 120;
@@ -24,30 +25,21 @@ function standing({ metrics, events }) {
 
 function card(model, rates) {
   const { name, spec, error } = model;
-  return el("li",
+  return el("li", { "data-key": name },
     el("a.card", { href: linkTo(name), "aria-current": name === linkedModel() && "page" },
       el("div.title", el("span.name", { title: name }, name), !error && el("span.muted", rates.text(name))),
       el("div.kind.muted", describeSpec(spec)),
       error ? [el("div.standing.bad", error), el("div.marks", chip("damaged", "bad"))] : standing(model)));
 }
 
-function firstSteps() {
-  const url = new URL(".", location).href.replace(/\/$/, "");
-  return el("section.panel.lone",
-    el("h2", "No models yet"),
-    note("Watch a generated shop feed a few:"),
-    el("pre", `rillet demo --url ${url}`),
-    note("Or teach one from a file that has a column y:"),
-    el("pre", `export RILLET_URL=${url}\nrillet create churn classifier\nrillet send churn customers.csv`));
-}
-
 export function overview(models, filter, rates) {
-  if (!models.length) return firstSteps();
+  if (!models.length) return firstSteps(models);
   const wanted = filter.trim().toLowerCase();
   const matches = models.filter(({ name, spec }) => `${name} ${spec.kind}`.toLowerCase().includes(wanted));
   if (!matches.length) return note("No model matches.");
   return [
     el("ul.cards", matches.slice(0, MOST_CARDS).map((model) => card(model, rates))),
     more(matches.length, MOST_CARDS),
+    models.every(({ events, error }) => !events && !error) && firstSteps(models),
   ];
 }

@@ -1,17 +1,22 @@
 // The page of one model.
 
 import { ApiError, ask } from "./api.js";
-import { Curve } from "./curve.js";
+import { titlesOf } from "./catalogue.js";
+import { Chart } from "./chart.js";
+import { curveChart } from "./curve.js";
 import { el, show } from "./dom.js";
 import { bytes, counted, number } from "./format.js";
+import { Incidents } from "./incidents.js";
 import { fieldTable, learned } from "./learned.js";
 import { describeSpec, lastStep, quality } from "./quality.js";
 import { anomalyFeed, challengerList, scores, snapshotList } from "./records.js";
+import { sendingSteps } from "./steps.js";
+import { calibrationChart, costChart, thresholdChart } from "./tradeoffs.js";
 import { Trial } from "./trial.js";
 
 const FEED_LENGTH = 10;
 
-const panel = (title, content) => content && content.length !== 0 && el("section.panel", el("h2", title), content);
+const panel = (title, content) => content && content.length !== 0 && el("section.panel", { "data-key": title }, el("h2", title), content);
 
 const figure = (name, value, detail) => el("div", el("dt", name), el("dd", el("strong", value), el("span.muted", detail)));
 
@@ -27,19 +32,29 @@ function figures({ metrics, events, memory_bytes }, rate) {
 export class ModelPage {
   #head = el("header");
   #problem = el("div.notice.bad", { role: "alert" });
-  #curve = new Curve();
+  #curve = new Chart("Learning curve", "curve");
+  #thresholds = new Chart("Threshold", "thresholds");
+  #calibration = new Chart("Calibration", "calibration");
+  #costs = new Chart("Number of clusters", "costs");
+  #charts = [this.#curve, this.#thresholds, this.#calibration, this.#costs];
+  #steps = el("div.column.leading");
+  #learned = el("div.column");
+  #tables = el("div.column");
   #trialPlace = el("div.trial");
-  #main = el("div.column");
   #side = el("div.column");
-  #body = el("div.columns", { hidden: true },
-    el("div.column", this.#curve.element, this.#main),
-    el("div.column", this.#trialPlace, this.#side));
+  #body;
+  #incidents;
   #trial;
   #trialKind;
-  element = el("article", { tabindex: -1 }, this.#head, this.#problem, this.#body);
 
   constructor(name) {
     this.name = name;
+    this.#incidents = new Incidents(name);
+    const [curve, ...others] = this.#charts.map((chart) => chart.element);
+    this.#body = el("div.columns", { hidden: true },
+      el("div.column", this.#steps, this.#incidents.element, curve, this.#learned, others, this.#tables),
+      el("div.column", this.#trialPlace, this.#side));
+    this.element = el("article", { tabindex: -1 }, this.#head, this.#problem, this.#body);
   }
 
   /** `model` is this model's entry in the list, if it has one. */
@@ -54,6 +69,7 @@ export class ModelPage {
       !problem && figures(model, rates.text(this.name)));
     if (problem) {
       this.#body.hidden = true;
+      this.#trialKind = undefined;
       show(this.#problem, problem);
       return;
     }
@@ -72,26 +88,34 @@ export class ModelPage {
       ...["metrics", "summary", "challengers", "snapshots"].map((route) => ask(this.name, route)),
       kind === "anomaly" && ask(this.name, `anomalies?limit=${FEED_LENGTH}`),
     ]);
+    const titleOf = await titlesOf(this.name, summary.top_items?.map(({ item }) => item) ?? []);
     if (kind !== this.#trialKind) {
       [this.#trial, this.#trialKind] = [new Trial(this.name, spec), kind];
       this.#trialPlace.replaceChildren(this.#trial.element);
     }
-    this.#trial.update(spec, summary.fields);
-    show(this.#main,
+    this.#trial.update(spec, summary);
+    show(this.#steps, summary.events === 0 && panel("First steps", sendingSteps({ name: this.name, spec })));
+    show(this.#learned,
       feed && panel("Flagged events", anomalyFeed(feed.anomalies)),
-      panel("What it learned", learned(summary)),
-      panel("Scores", scores(metrics)),
-      panel("Fields", fieldTable(summary.fields)));
+      panel("What it learned", learned(summary, titleOf)));
+    show(this.#tables, panel("Scores", scores(metrics)), panel("Fields", fieldTable(summary.fields)));
     show(this.#side,
-      panel("Challengers", challengerList(challengers)),
+      panel("Challengers", challengerList(challengers, metrics)),
       panel("Snapshots", snapshotList(snapshots)),
       el("details.panel", el("summary", "Spec"), el("pre", JSON.stringify(spec, null, 2))));
     this.#body.hidden = false;
-    await this.#curve.update(metrics);
+    const last = summary.steps?.at(-1) ?? summary;
+    await Promise.all([
+      this.#incidents.update(lastStep(spec), metrics.incidents),
+      this.#curve.update(curveChart(metrics)),
+      this.#thresholds.update(thresholdChart(metrics, last.positive_label)),
+      this.#calibration.update(calibrationChart(metrics, last.positive_label)),
+      this.#costs.update(costChart(last, lastStep(spec).k)),
+    ]);
   }
 
   close() {
-    this.#curve.close();
+    for (const part of [...this.#charts, this.#incidents]) part.close();
     this.element.remove();
   }
 }

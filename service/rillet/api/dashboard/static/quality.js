@@ -1,10 +1,10 @@
 // How a model compares with its baseline, and how fast it is learning.
 
-import { compact, label, MISSING, score } from "./format.js";
+import { compact, counted, label, MISSING, score } from "./format.js";
 import { chip } from "./widgets.js";
 
 const RATE_WINDOW_MS = 10_000;
-const TIE = 0.01; // A gap of less than this share of the baseline is called level.
+const TIE = 0.01; // A gap of less than this share of what there is to gain or lose is called level.
 const ALERT_SURGE = 3; // Times the expected rate of alerts.
 
 /** The spec that gives a model's answers: in a pipeline, that of its last step. */
@@ -13,13 +13,16 @@ export const lastStep = (spec) => spec.steps?.at(-1) ?? spec;
 export const describeSpec = (spec) =>
   spec.steps ? spec.steps.map((step) => step.kind).join(" → ") : `${spec.kind} · ${spec.algorithm}`;
 
-export function quality({ measure, higher_is_better, recent, recent_baseline }) {
+export function quality({ measure, higher_is_better, recent, recent_baseline, incidents }) {
   const [value, baseline] = [recent[measure], recent_baseline[measure]];
   const isAlerts = measure === "alert_rate";
+  // Beside an accuracy of 99.3%, one of 100% is no tie.
+  const room = higher_is_better && baseline > 0 && baseline <= 1 ? Math.min(baseline, 1 - baseline) : Math.abs(baseline);
   let verdict;
-  if (value == null || baseline == null) verdict = chip("no score yet");
+  if (incidents?.open) verdict = chip(counted(incidents.open, "open incident"), "bad");
+  else if (value == null || baseline == null) verdict = chip("no score yet");
   else if (isAlerts) verdict = value > ALERT_SURGE * baseline ? chip("many alerts", "warn") : chip("steady", "good");
-  else if (Math.abs(value - baseline) <= TIE * Math.abs(baseline)) verdict = chip("at baseline");
+  else if (Math.abs(value - baseline) <= TIE * room) verdict = chip("at baseline");
   else if (value > baseline === higher_is_better) verdict = chip("beats baseline", "good");
   else verdict = chip("trails baseline", "bad");
   return {

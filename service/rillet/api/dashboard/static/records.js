@@ -1,10 +1,16 @@
 // A model's tables: scores, flagged events, challengers and snapshots.
 
 import { el } from "./dom.js";
-import { MISSING, bytes, label, number, score, time } from "./format.js";
+import { MISSING, bytes, label, number, precisely, score, time } from "./format.js";
+import { lastStep } from "./quality.js";
 import { chip, facts, note, numeric, table } from "./widgets.js";
 
 const LEAST_SHARE = 0.1; // Of a score, for a field to be named as its reason.
+const LEAST_COMPARED = 500; // As in metrics/comparison.py.
+const NEEDED = {
+  anomaly: "events with a true or false verdict",
+  recommender: "rated or sampled events",
+};
 const VERDICT_TONES = { better: "good", worse: "bad" };
 
 function scoreTable({ recent, recent_baseline, overall, baseline }) {
@@ -35,11 +41,23 @@ export function anomalyFeed(anomalies) {
   return table(["Time", "Event", "Reasons", numeric("Score")], anomalies.toReversed().map(row));
 }
 
-export function challengerList(challengers) {
+function waitingFor({ events }, spec, metrics) {
+  if (events >= LEAST_COMPARED) return `Neither has a lead that is more than noise, over the last ${number(events)} events.`;
+  const isLate = metrics.labels?.pending > 0;
+  const needed = NEEDED[lastStep(spec).kind] ?? (isLate ? "events whose label has come" : "events to score");
+  return `Waiting for ${needed}: it has ${number(events)} of the ${LEAST_COMPARED} that a verdict needs.`;
+}
+
+export function challengerList(challengers, metrics) {
   if (!challengers.length) return note("None. A challenger is a second spec, scored on the same events.");
-  const entry = ({ name, spec, verdict, comparison }) => el("li",
-    el("div.title", el("strong", name), chip(verdict, VERDICT_TONES[verdict])),
-    note(`${spec.algorithm}: loss ${number(comparison.challenger_loss)} against ${number(comparison.live_loss)} live`));
+  const entry = ({ name, spec, verdict, comparison }) => {
+    const { challenger_loss: own, live_loss: live } = comparison;
+    const exact = own === live ? number : precisely(own - live);
+    return el("li",
+      el("div.title", el("strong", name), chip(verdict, VERDICT_TONES[verdict])),
+      note(spec.algorithm, own !== null && live !== null && `: loss ${exact(own)} against ${exact(live)} live`),
+      verdict === "undecided" && note(waitingFor(comparison, spec, metrics)));
+  };
   return el("ul.entries", challengers.map(entry));
 }
 

@@ -2,16 +2,16 @@
 
 import { answer } from "./answers.js";
 import { ApiError, ask } from "./api.js";
+import { titlesOf } from "./catalogue.js";
 import { el, show } from "./dom.js";
 import { lastStep } from "./quality.js";
-
-const MOST_INPUTS = 12;
+import { Misread, RequestEditor } from "./request.js";
 
 /** `{name, type}` of what a request can hold. A summary leaves out fields that have a role. */
 function inputsFor(spec, fields) {
-  const { kind, key_field, value_field, time_field } = lastStep(spec);
+  const { kind, key_field, value_field, time_field, node_field } = lastStep(spec);
   if (kind === "recommender") return [{ name: "user", type: "id" }, { name: "recent", type: "an item's id" }];
-  if (kind === "graph") return [{ name: "node", type: "id" }];
+  if (kind === "graph") return [{ name: node_field, type: "id" }];
   const roles = [
     ...[key_field ?? []].flat().map((name) => ({ name, type: "key" })),
     { name: value_field, type: "number" },
@@ -20,65 +20,72 @@ function inputsFor(spec, fields) {
   return [...roles.filter(({ name }) => name), ...fields];
 }
 
+const strongest = ({ weights, clusters }) =>
+  (weights ?? clusters?.flatMap(({ distinctive }) => distinctive ?? []) ?? []).map(({ field }) => field);
+
 function routeFor(kind) {
   if (kind === "recommender") return "recommendations";
   return kind === "classifier" || kind === "regressor" ? "predict?explain=true" : "predict";
 }
 
 export class Trial {
-  #inputs = new Map();
-  #grid = el("div.inputs");
-  #json = el("textarea", { rows: 6, spellcheck: "false", "aria-label": "Request as JSON" });
+  #name;
+  #kind;
+  #summary;
+  #editor = new RequestEditor();
   #asJson = el("input", { type: "checkbox" });
   #result = el("div.result", { "aria-live": "polite" });
 
   constructor(name, spec) {
-    const { kind } = lastStep(spec);
-    const lists = kind === "recommender";
-    this.#json.hidden = true;
+    [this.#name, this.#kind] = [name, lastStep(spec).kind];
+    const lists = this.#kind === "recommender";
     this.#asJson.addEventListener("change", () => this.#switchEditor());
     this.element = el("form.panel",
       el("h2", lists ? "Try recommendations" : "Try a prediction"),
-      this.#grid,
-      this.#json,
+      this.#editor.element,
       el("div.actions", el("button", lists ? "Recommend" : "Predict"), el("label", this.#asJson, "Edit as JSON")),
       this.#result);
     this.element.addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#submit(name, kind);
+      this.#submit();
     });
   }
 
-  /** Only adds inputs, so nothing that was typed is lost. */
-  update(spec, fields) {
-    for (const { name, type } of inputsFor(spec, fields).slice(0, MOST_INPUTS)) {
-      if (this.#inputs.has(name)) continue;
-      const input = el("input", { placeholder: type, autocomplete: "off", autocapitalize: "off" });
-      this.#inputs.set(name, input);
-      this.#grid.append(el("label", el("span.name", { title: name }, name), input));
-    }
+  update(spec, summary) {
+    const hasLostInputs = this.#editor.update(inputsFor(spec, summary.fields), strongest(summary));
+    // It has been rolled back or made anew, so the answer was another model's.
+    if (hasLostInputs || summary.events < this.#summary?.events) show(this.#result);
+    this.#summary = summary;
   }
 
-  /** Values go as text, which the service reads just as it would in an event. */
-  #typed() {
-    const filled = [...this.#inputs].filter(([, input]) => input.value);
-    return JSON.stringify(Object.fromEntries(filled.map(([name, input]) => [name, input.value])), null, 2);
+  #fail(failure) {
+    if (!(failure instanceof ApiError || failure instanceof Misread)) throw failure;
+    show(this.#result, el("p.bad", failure.message));
   }
 
   #switchEditor() {
-    this.#grid.hidden = this.#asJson.checked;
-    this.#json.hidden = !this.#asJson.checked;
-    // Unlike `value`, this gives way to whatever the user has written there.
-    this.#json.defaultValue = this.#typed();
+    try {
+      this.#editor.useJson(this.#asJson.checked);
+      if (this.#result.querySelector(":scope > p.bad")) show(this.#result);
+    } catch (failure) {
+      this.#asJson.checked = true;
+      this.#fail(failure);
+    }
   }
 
-  async #submit(name, kind) {
+  async #submit() {
     try {
-      const reply = await ask(name, routeFor(kind), this.#asJson.checked ? this.#json.value : this.#typed());
-      show(this.#result, (reply.predictions ?? [reply]).map((one) => answer(kind, one)));
+      const { text, content } = this.#editor.read();
+      const reply = await ask(this.#name, routeFor(this.#kind), text);
+      const answers = reply.predictions ?? reply.lists ?? [reply];
+      const ids = answers.flatMap(({ items }) => items ?? []).flatMap(({ item, because }) => [item, ...because]);
+      const summary = this.#summary.steps?.at(-1) ?? this.#summary;
+      const context = { request: content, summary, titleOf: await titlesOf(this.#name, ids) };
+      show(this.#result,
+        reply.unknown_fields && el("p.notice.warn", `The model does not know: ${reply.unknown_fields.join(", ")}`),
+        answers.map((one) => answer(this.#kind, one, context)));
     } catch (failure) {
-      if (!(failure instanceof ApiError)) throw failure;
-      show(this.#result, el("p.bad", failure.message));
+      this.#fail(failure);
     }
   }
 }

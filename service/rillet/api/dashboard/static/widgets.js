@@ -25,7 +25,7 @@ export const numeric = (heading) => ({ numeric: heading });
 export function bars(entries, format = number) {
   const largest = Math.max(...entries.map(([, value]) => Math.abs(value))) || 1;
   return el("div.bars", entries.map(([name, value]) => [
-    el("span.name", { title: name }, name),
+    el("span.bar-name", name),
     el("span.track", el(value < 0 ? "span.negative" : "span", { style: `width: ${(100 * Math.abs(value)) / largest}%` })),
     el("span.numeric", format(value)),
   ]));
