@@ -16,6 +16,7 @@ const whole = formatter({ maximumFractionDigits: 0 });
 const rounded = formatter({ maximumSignificantDigits: 3 });
 const share = formatter({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const smallShare = formatter({ style: "percent", maximumSignificantDigits: 2 });
+const inFull = formatter({ maximumSignificantDigits: MOST_DECIMALS });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 
 export function number(value) {
@@ -28,8 +29,8 @@ export function number(value) {
 /** A format with enough decimals to show a difference of this size. */
 export function precisely(difference) {
   const decimals = 1 - Math.floor(Math.log10(Math.abs(difference)));
-  if (!Number.isFinite(decimals)) return formatter({ maximumSignificantDigits: MOST_DECIMALS });
-  if (decimals > MOST_DECIMALS || Math.abs(difference) > PLAIN_RANGE.most) return number;
+  if (Math.abs(difference) > PLAIN_RANGE.most) return number;
+  if (!(decimals <= MOST_DECIMALS)) return (value) => (Math.abs(value) < PLAIN_RANGE.least ? number(value) : inFull(value));
   const fixed = formatter({ minimumFractionDigits: Math.max(decimals, 0), maximumFractionDigits: Math.max(decimals, 0) });
   // A value far smaller than the difference keeps digits of its own.
   return (value) => (Math.abs(value) < Math.abs(difference) && Math.abs(value) < 100 ? number(value) : fixed(value));
