@@ -6,6 +6,7 @@ from typing import Literal
 
 FeatureType = Literal["number", "category", "text", "time"]
 UTC_OFFSET, GAP = "utc_offset", "gap"
+AS_SENT = "as_sent"
 
 _SPACES = *range(0x2000, 0x200B), 0xA0, 0x202F, 0x205F, 0x3000
 _LIGATURES, _OTHER_WIDTHS = range(0xFB00, 0xFB07), range(0xFF01, 0xFFEF)
@@ -76,6 +77,8 @@ class Schema:
     """Left out too, but by exact name: `price` may be the target and `price.last` a feature."""
     category_texts: bool = False
     """Short categories are carried as text too, and not only as hashes."""
+    keeps_text: bool = False
+    """Adds each row's features as they were sent, in JSON, to the batch's ids under AS_SENT."""
 
 
 def id_fields(schema: Schema) -> frozenset[str]:
