@@ -1,55 +1,17 @@
-import random
 import re
-from urllib.parse import urlencode
 
-import pytest
 from playwright.sync_api import expect
 
 from loadtest.service import Service
 from rillet import Client
 from rillet.store.keys import model_keys
+from tests.dashboard.browsing import PHONE, open_model, panel, points, poll_now, try_out
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;/#?"
-PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture
-def client(service):
-    """Deletes the models that a test made."""
-    with Client(service.url) as client:
-        before = {model["name"] for model in client.models()}
-        yield client
-        for name in {model["name"] for model in client.models()} - before:
-            client.delete(name)
-
-
-def points(count=300):
-    draw = random.Random(0).random
-    return [{"width": draw(), "depth": 5 * draw() + 9 * (draw() < 0.5)} for _ in range(count)]
-
-
-def open_model(page, service, name):
-    page.goto(f"{service.url}/#{urlencode({'model': name})}")
-    expect(page.locator("article h1")).to_have_text(name)
-
-
-def panel(page, title):
-    return page.locator(".panel", has=page.get_by_role("heading", name=title, exact=True))
-
-
-def poll_now(page):
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-
-
-def try_out(page, values):
-    for name, value in values.items():
-        page.locator(".trial").get_by_label(name, exact=True).fill(value)
-    page.locator(".trial button").press("Enter")
-    return page.locator(".result")
 
 
 def test_files_carry_a_content_policy_and_are_revalidated(api):
-    for path in "/", "/favicon.ico", "/static/main.js", "/static/plotly.min.js":
+    for path in "/", "/favicon.ico", "/docs", "/static/main.js", "/static/plotly.min.js":
         reply = api.get(path)
         assert reply.status_code == 200
         assert "script-src 'self';" in reply.headers["Content-Security-Policy"]
@@ -86,7 +48,7 @@ def test_every_kind_shows_what_it_learned_and_answers(page, service, client):
         client.learn(name, events)
         poll_now(page)
         expect(panel(page, "What it learned")).to_contain_text(learned)
-        expect(page.locator(".chart .scatterlayer .trace")).to_have_count(2)
+        expect(page.locator(".curve .scatterlayer .trace")).to_have_count(2)
         expect(try_out(page, typed)).to_contain_text(re.compile(answer))
         assert not re.search(r"undefined|NaN|\[object", page.locator("main").inner_text())
         assert client.model(name)["events"] == len(events)
@@ -109,7 +71,7 @@ def test_polling_brings_rate_drift_and_versions_and_keeps_what_is_typed(page, se
     client.learn("moving", shifted)
     expect(page.locator(".figures")).to_contain_text(re.compile(r"3,000.*Rate[\d.]+K?/s"))
     expect(page.locator(".drifts")).to_contain_text("The loss rose")
-    expect(page.locator(".chart .shapelayer path")).to_have_count(
+    expect(page.locator(".curve .shapelayer path")).to_have_count(
         client.metrics("moving")["drift_count"]
     )
     verdict = client.challenger("moving", "frozen")["verdict"]
@@ -165,6 +127,14 @@ def test_locked_then_empty_then_damaged_then_down(page, tmp_path):
         page.get_by_label("API key").fill("for-readers")
         page.keyboard.press("Enter")
         expect(page.get_by_text(f"rillet demo --url {service.url}")).to_be_visible()
+
+        client.create("it's new", "regressor", target="hours")
+        poll_now(page)
+        expect(page.locator(".card")).to_have_count(1)
+        expect(page.locator(".first-steps")).to_contain_text(
+            re.compile(r"column hours:.*rillet send -- 'it'\\''s new' events.csv", re.DOTALL)
+        )
+        client.delete("it's new")
 
         open_model(page, service, "broken")
         expect(page.locator("article")).to_contain_text("There is no model of this name")

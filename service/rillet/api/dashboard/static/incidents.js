@@ -7,7 +7,8 @@ import { duration, precisely, time } from "./format.js";
 import { chip, more, note } from "./widgets.js";
 
 const MOST_OPEN = 30;
-const MOST_PAST = 8;
+const MOST_PAST = 5;
+const MOST_LOOKED_AT = 200; // The service lists by start, and a long incident can end last.
 const MOST_KEYS = 1000;
 const MOST_FLAGGED = 100;
 const STEPS = 48;
@@ -17,11 +18,16 @@ const CAUSES = {
 
 const query = (members) => new URLSearchParams(Object.entries(members).filter(([, value]) => value != null));
 
+function latestEnded(incidents) {
+  const end = ({ ended }) => (ended ? new Date(ended) : Number.MAX_SAFE_INTEGER);
+  return incidents.toSorted((a, b) => end(a) - end(b)).slice(-MOST_PAST);
+}
+
 function reading({ cause, field, value, expected }) {
   if (cause === "silent") return "It stopped reporting";
   if (value === null || expected === null) return field;
   const exact = precisely(value - expected);
-  return `${field ?? "The value"} ${exact(value)}, expected ${exact(expected)}`;
+  return `${field ?? "The value"} ${exact(value)} at worst, expected ${exact(expected)}`;
 }
 
 function entries(incidents) {
@@ -44,7 +50,8 @@ function localTime(isoText) {
   return new Date(moment - moment.getTimezoneOffset() * 60_000).toISOString().slice(0, -1);
 }
 
-function forecastChart(forecast, flagged) {
+/** `normal` is what was expected when an open incident was at its worst. */
+function forecastChart(forecast, flagged, normal) {
   const isTimed = forecast[0].timestamp !== null;
   const x = forecast.map(({ timestamp }, step) => (isTimed ? localTime(timestamp) : step + 1));
   const trace = (name, tone, member, more) =>
@@ -55,6 +62,7 @@ function forecastChart(forecast, flagged) {
     trace("High", "faint", "high", { ...edge, fill: "tonexty", fillcolor: `${colour("accent")}2e` }),
     trace("Expected", "accent", "value"),
   ];
+  if (normal != null) data.push(line("Normal", "good", x, x.map(() => normal), { hovertemplate: "%{y:.6~g}" }));
   // Past values are not kept, but flagged ones are. Older ones would squeeze the forecast.
   const [first, last] = [forecast[0], forecast.at(-1)].map(({ timestamp }) => new Date(timestamp));
   const recent = flagged.filter((event) => isTimed && event.reasons[0]?.value != null && first - new Date(event.time) < 3 * (last - first));
@@ -65,7 +73,12 @@ function forecastChart(forecast, flagged) {
   return {
     data,
     layout: { xaxis: isTimed ? { type: "date" } : { type: "linear", title: { text: "Events ahead" } } },
-    legend: [legendKey("accent", "Forecast"), legendKey("band", "90% band"), recent.length > 0 && legendKey("flagged", "Flagged")],
+    legend: [
+      legendKey("accent", "Forecast"),
+      legendKey("band", "90% band"),
+      normal != null && legendKey("good", "Normal"),
+      recent.length > 0 && legendKey("flagged", "Flagged"),
+    ],
   };
 }
 
@@ -97,7 +110,7 @@ export class Incidents {
     if (this.element.hidden) return;
     const [open, past, { keys }] = await Promise.all([
       this.#incidents({ state: "open", limit: MOST_OPEN }),
-      this.#incidents({ state: "resolved", limit: MOST_PAST }),
+      this.#incidents({ state: "resolved", limit: MOST_LOOKED_AT }).then(latestEnded),
       ask(this.#name, `keys?limit=${MOST_KEYS}`),
     ]);
     show(this.#list,
@@ -130,7 +143,7 @@ export class Incidents {
   }
 
   async #ofKey(key) {
-    const own = key === null ? [] : await this.#incidents({ key, limit: MOST_PAST });
+    const own = latestEnded(await this.#incidents({ key, limit: MOST_LOOKED_AT }));
     const history = key !== null && [el("h3", "This key's incidents"), own.length ? entries(own) : note("It has had none.")];
     if (this.#spec.algorithm !== "series") return history && { notes: history };
     const [{ forecast }, { anomalies }] = await Promise.all([
@@ -140,7 +153,9 @@ export class Incidents {
     const [{ value, low, high }] = forecast;
     const exact = precisely(high - low);
     const next = el("p", `Next${key === null ? "" : ` for ${key}`}: ${exact(value)}, 90% within ${exact(low)} to ${exact(high)}`);
-    return { ...forecastChart(forecast, anomalies), notes: [next, history] };
+    const normal = own.find(({ state, cause }) => state === "open" && cause !== "silent")?.expected;
+    const caution = normal != null && note("A forecast follows the latest level, so during an incident it is not what is normal.");
+    return { ...forecastChart(forecast, anomalies, normal), notes: [next, caution, history] };
   }
 
   close() {

@@ -83,8 +83,7 @@ function normal(fields) {
     firstRows(Object.entries(fields), (shown) => table(["Field", numeric("Mean"), numeric("Deviation")], shown.map(row))));
 }
 
-const signalWeights = (title) => (signals) =>
-  part(title, bars(Object.entries(signals).map(([key, weight]) => [label(key), weight])));
+const signalWeights = (title) => (signals) => part(title, bars(strongest(signals).map(([key, weight]) => [label(key), weight])));
 
 const VIEWS = {
   weights,
@@ -96,8 +95,8 @@ const VIEWS = {
   normal,
   watched: (all) => part("Watched fields", names(all)),
   top_items: (all, { titleOf }) => part("Trending items", rankedBars(all.map(({ item, score }) => [titleOf(item) ?? item, score]))),
-  blend: signalWeights("Signals for the next click"),
-  visit_blend: signalWeights("Signals for the next visit"),
+  blend: signalWeights("Strongest signals for the next click"),
+  visit_blend: signalWeights("Strongest signals for the next visit"),
   trees: (all) => part("Trees", facts({ trees: all.length, tallest: Math.max(...all.map((tree) => tree.height)) })),
   steps: (all) => all.map(({ kind, ...step }, index) => el("div.step", el("h3", `Step ${index + 1}: ${kind}`), learned(step))),
 };

@@ -30,12 +30,17 @@ export function scores(metrics) {
   ].filter(Boolean);
 }
 
+function reason({ field, value, expected }) {
+  const exact = precisely(value - expected);
+  return value == null ? field : `${field} ${exact(value)}, expected ${exact(expected)}`;
+}
+
 export function anomalyFeed(anomalies) {
   if (!anomalies.length) return note("Nothing has been flagged.");
   const row = (flagged) => [
     el("time", time(flagged.time)),
     [flagged.key, flagged.event_id].filter(Boolean).join(" · ") || MISSING,
-    flagged.reasons.filter(({ share }) => share >= LEAST_SHARE).map(({ field }) => field).join(", ") || MISSING,
+    flagged.reasons.filter(({ share }) => share >= LEAST_SHARE).map(reason).join("; ") || MISSING,
     number(flagged.score),
   ];
   return table(["Time", "Event", "Reasons", numeric("Score")], anomalies.toReversed().map(row));

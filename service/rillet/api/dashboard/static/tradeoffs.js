@@ -45,7 +45,7 @@ export function calibrationChart({ calibration }, positive) {
   if (!rows.length) return { notes: note("There are too few events yet.") };
   const [x, y] = [column(rows, "predicted"), column(rows, "observed")];
   const ends = [rare ? Math.min(...x, ...y) / 2 : 0, 1];
-  const axis = (text) => ({ ...(rare ? LOG_SHARE_AXIS : SHARE_AXIS), title: { text } });
+  const axis = rare ? LOG_SHARE_AXIS : SHARE_AXIS;
   return {
     data: [
       line("Ideal", "faint", ends, ends, { hovertemplate: null, hoverinfo: "skip" }),
@@ -55,8 +55,8 @@ export function calibrationChart({ calibration }, positive) {
         hovertemplate: "%{y:.3~%} of %{text}",
       }),
     ],
-    layout: { xaxis: axis("Predicted"), yaxis: axis("Observed") },
-    legend: [key("accent", "Model"), key("faint", "Ideal")],
+    layout: { xaxis: { ...axis, title: { text: "Predicted" } }, yaxis: axis },
+    legend: [key("accent", "Observed"), key("faint", "Ideal")],
     notes: note("How often the label was ", el("strong", String(positive)), ", by the probability that it was given."),
   };
 }
