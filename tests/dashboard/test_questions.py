@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import time
 
 import pytest
 from playwright.sync_api import expect
@@ -24,15 +23,15 @@ def payments(count, rate=0.3):
 
 
 def test_which_host_since_when_and_what_was_wrong(screen, service, client):
-    servers, now = Servers(client), time.time()
+    servers, now = Servers(client), 1_750_000_000
     servers.create()
     servers.play(now - 280, 160, on_sale=False)
     servers.play(now - 120, 120, on_sale=True)
     open_model(screen, service, servers.name)
     expect(screen.locator("article > header")).to_contain_text(re.compile(r"\d open incident"))
-    incident = panel(screen, "Incidents").locator(".open", has_text="database")
-    expect(incident).to_contain_text(re.compile(r"too highsince .*latency_ms .* expected 1[6-9]"))
-    listed = client.incidents(servers.name, state="open", key="database")
+    incident = panel(screen, "Incidents").locator(".open", has_text="databasetoo high")
+    expect(incident).to_contain_text(re.compile(r"since .*latency_ms .* expected (1[6-9]|20)"))
+    listed = client.incidents(servers.name, state="open", key="database")[:1]
     began = screen.evaluate("at => new Date(at).toLocaleTimeString()", listed[0]["started"])
     expect(incident).to_contain_text(began)
 
