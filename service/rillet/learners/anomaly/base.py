@@ -234,7 +234,9 @@ class Detector(Learner[DetectorSpec]):
             if not ready:
                 answer["events_needed"] = self.warm_up - seen
             answers.append(answer)
-        if len(set(names.values())) < len(names):
+        columns = outputs["reason_columns"]
+        is_twice = held & (columns == np.roll(columns, 1, axis=1)) & np.roll(held, 1, axis=1)
+        if len(set(names.values())) < len(names) or np.count_nonzero(is_twice):
             for answer in answers:
                 answer["reasons"] = _merged(answer["reasons"])
         return answers
@@ -302,7 +304,7 @@ def _merged(reasons: list[Json]) -> list[Json]:
     merged: dict[str, Json] = {}
     for reason in reasons:
         if (first := merged.setdefault(reason["field"], reason)) is not reason:
-            first["share"] = round(first["share"] + reason["share"], 3)
+            first.update(reason | first | {"share": round(first["share"] + reason["share"], 3)})
     return sorted(merged.values(), key=lambda reason: -reason["share"])
 
 

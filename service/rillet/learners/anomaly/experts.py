@@ -1,5 +1,6 @@
 """Four views of how far an event's numbers are from normal, joined into one score."""
 
+from rillet.learners.anomaly.spreads import resting_scale
 import math
 from typing import NamedTuple
 
@@ -47,6 +48,8 @@ STRONGEST_SHARE = 0.3
 """The strongest view's own part in the score; the rest is the mean of all."""
 FIELD_KNEE = 2.0
 """Sigmas past which one field adds ever less, so that several odd fields outweigh it."""
+NARROW_FIELDS = 20
+"""Among twice as many fields, it is the rule for some that mostly rest at one value to leave it."""
 MAX_PRODUCT = 1e100
 """Logarithms are summed as a product, which is much faster, until it nears overflow."""
 UNCOVERED_RATIO, LIGHT_COVER = 1.7, 2.5
@@ -103,14 +106,17 @@ def score_numbers(
     """The score in sigmas, and the nearest centre. Leaves each entry's part in `work.parts`."""
     work, distances = scratch.work, scratch.distances
     softened, scored = 0.0, 0
-    product = 1.0
+    product, wideness = 1.0, min(max(len(slots) / NARROW_FIELDS - 1, 0.0), 1.0)
     for at in range(len(slots)):
         field = experts.spreads[key, slots[at]]
         value = scratch.values[at] = capped(values[at])
-        inverse = scratch.inverse_scales[at] = inverse_scale(field, value)
-        scratch.metric[at] = inverse * sharpness(field)
-        deviation = (value - field[CENTRE]) * inverse
+        inverse, sharp = inverse_scale(field, value), sharpness(field)
         to_sigmas = 1.0 if is_flag(field) else scale(field) / sigma(field)
+        resting = wideness * resting_scale(field) if wideness else 0.0
+        if resting * inverse > 1:
+            inverse, sharp, to_sigmas = 1 / resting, 1.0, min(resting / sigma(field), 1.0)
+        scratch.inverse_scales[at], scratch.metric[at] = inverse, inverse * sharp
+        deviation = (value - field[CENTRE]) * inverse
         work.deviations[at] = deviation * to_sigmas if inverse else math.nan
         scored += inverse > 0
         product *= 1 + (deviation / FIELD_KNEE) ** 2

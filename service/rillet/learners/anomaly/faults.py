@@ -13,11 +13,13 @@ from rillet.state.records import RecordArray
 
 SUMS = 6
 RISE, FALL, SLOW_RISE, SLOW_FALL, STILLNESS, ROUGHNESS = range(SUMS)
-MAX_CARRY, MAX_JUMP = 0.98, 5.0
+MAX_CARRY, JUMP_SIGMAS, MAX_JUMP_SHARE = 0.98, 3.0, 0.85
+"""A jump counts for at most this share of a floor, so it takes a second event to bear it out."""
+PACE_SLOPE, MIN_STRICTNESS, MAX_STRICTNESS = 0.17, 0.6, 1.4
 STILL_FLOOR, MIN_STILL_SHARE, STILL_RESET = 24.0, 0.05, -10.0
 """The first and last are in nats."""
 MIN_REPEAT_SHARE, STILL_ALLOWANCE = 0.005, 0.5
-ROUGH_FLOOR, MAX_ROUGH_SQUARE = 20.0, 10.0
+ROUGH_FLOOR, MAX_ROUGH_SQUARE = 16.0, 10.0
 SPIKE_SIGMAS, SPIKE_OVERSHOOT = 6.0, 0.1
 RECORD_OVERSHOOT = 0.18
 NORMAL_OUTLIERS, MAX_HEAVINESS = 6e-4, 2.0
@@ -42,7 +44,7 @@ class Shift(NamedTuple):
     """Of the residuals' correlation time, since correlated noise makes longer runs."""
 
 
-FAST, SLOW = Shift(3.0, 6.0, 4.5, 0.5), Shift(1.5, 3.5, 12.0, 5.0)
+FAST, SLOW = Shift(2.5, 5.5, 4.5, 0.7), Shift(1.25, 3.25, 10.0, 3.5)
 
 
 @inner_kernel(inline="llvm")
@@ -55,6 +57,15 @@ def _tripled_noise(square: float) -> float:
 def _fade(track: RecordArray) -> float:
     """Records fade with time, but no faster than they would at one event in five minutes."""
     return RECORD_FADE * (min(track.cadence / FADE_CADENCE_S, 1.0) if track.is_timed else 1.0)
+
+
+@inner_kernel(inline="llvm")
+def _strictness(track: RecordArray) -> float:
+    """Floors rise with the pace, so that false faults come about as often in a day at any pace."""
+    if not (track.is_timed and track.cadence):
+        return 1.0
+    strictness = 1 + PACE_SLOPE * math.log(FADE_CADENCE_S / track.cadence)
+    return min(max(strictness, MIN_STRICTNESS), MAX_STRICTNESS)
 
 
 @inner_kernel(inline="llvm")
@@ -91,29 +102,31 @@ def _onset(
     jump = beyond_routine(track, step.error, step.error_sigmas)
     correlation, events = carry(track), _correlation_time(track)
     is_unknown = track.is_timed and not forecast.season.visits
-    called = -1
+    heaviness, strictness, fade, called = _heaviness(track), _strictness(track), _fade(track), -1
     for at in range(SUMS):
         if at == STILLNESS:
             gain, floor = _stillness(series, forecast, step), STILL_FLOOR
             gain = gain if direction * sigmas > -OPPOSITE_SIGMAS else STILL_RESET
         elif at == ROUGHNESS:
-            square = min(jump * jump, MAX_ROUGH_SQUARE)
+            square = min(step.error_sigmas**2, MAX_ROUGH_SQUARE)
             gain, floor = _tripled_noise(square * (direction * sigmas >= 0)), ROUGH_FLOOR
+            floor *= math.sqrt(heaviness)
         else:
             shift, side = FAST if at < SLOW_RISE else SLOW, 1 - 2 * (at % 2)
-            gain = min(side * (sigmas if at >= SLOW_RISE else beyond), shift.cap) - shift.allowance
+            if at < SLOW_RISE:
+                gain = min(side * beyond, shift.cap) - shift.allowance
+            else:
+                # At a fast pace even the small differences between days would add up.
+                gain = min(side * sigmas / max(strictness, 1.0) ** 1.5, shift.cap) - shift.allowance
+            floor = shift.floor * heaviness + shift.floor_per_event * events
             if at < SLOW_RISE and gain > 0:
                 # Correlated noise can wander far, but it cannot jump.
-                gain += (
-                    correlation
-                    * min(max(side * jump - shift.allowance, 0.0), MAX_JUMP)
-                    / _heaviness(track) ** 2
-                )
-            floor = shift.floor * _heaviness(track) + shift.floor_per_event * events
+                leap = correlation * max(side * jump - JUMP_SIGMAS, 0.0) / heaviness**2
+                gain += min(leap, max(MAX_JUMP_SHARE * strictness * floor - gain, 0.0))
             # At a time of day that is new, only a jump is a sign.
             if side == -direction or (is_unknown and abs(step.error_sigmas) < OUTLIER_SIGMAS):
                 gain = -shift.allowance
-        if accumulate(sums[at], gain, floor, time, track.seen, _fade(track)) and called < 0:
+        if accumulate(sums[at], gain, strictness * floor, time, track.seen, fade) and called < 0:
             called = at
     return called
 
@@ -165,7 +178,7 @@ def _follow(series: Series, sums: RecordArray, forecast: Forecast, step: Step, w
         stillness = _stillness(series, forecast, step)
         relapse = max(relapse, stillness) if stillness > STILL_ALLOWANCE else relapse
     track.calm = max(track.calm - relapse, 0.0)
-    needed = RECOVERY + _correlation_time(track) / 4
+    needed = RECOVERY * _heaviness(track) ** 2 + _correlation_time(track) / 4
     if track.calm > (2 * needed if track.cause == ERRATIC else needed):
         end_fault(track, sums)
 

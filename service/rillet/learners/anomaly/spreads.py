@@ -14,7 +14,7 @@ CENTRE_CLIP, VARIANCE_CLIP = 2.0, 8.0
 DEVIATION_TO_SIGMA = math.sqrt(math.pi / 2)
 TAIL_SHARE = 0.3
 """How much the scale follows the tails of a field rather than its bulk."""
-FLAG_STEP = 2.0
+FLAG_STEP, RESTING_SHARE = 2.0, 0.35
 MIN_SCATTER, SCATTER_RECENCY = 0.04, 3.0
 DWARFED_RATIO, DWARFED_PATIENCE, EARLY_MOVES = 1e-3, 10, 6
 """A field starts afresh when, after its first few moves, its changes stay this small beside its
@@ -33,12 +33,26 @@ def is_flag(field: F64) -> bool:
 
 
 @inner_kernel
+def _step_scale(step: float, sigma: float) -> float:
+    """A step counts as many sigmas as are equally rare in a normal distribution."""
+    return step / math.sqrt(4 * math.log(step / sigma))
+
+
+@inner_kernel
 def scale(field: F64) -> float:
     if field[VARIANCE] and is_flag(field):
-        # A step counts as many sigmas as are equally rare in a normal distribution.
-        return float(field[RESOLUTION] / math.sqrt(4 * math.log(field[RESOLUTION] / sigma(field))))
+        return _step_scale(field[RESOLUTION], sigma(field))
     bulk = DEVIATION_TO_SIGMA * field[DEVIATION]
     return float((1 - TAIL_SHARE) * bulk + TAIL_SHARE * sigma(field))
+
+
+@inner_kernel
+def resting_scale(field: F64) -> float:
+    """For a field that mostly rests at one value, the scale of its usual step from it; else 0."""
+    share = field[MOVES] / (2 * field[WEIGHT])
+    if not (field[VARIANCE] and 0 < share < RESTING_SHARE):
+        return 0.0
+    return _step_scale(sigma(field) / math.sqrt(share), sigma(field))
 
 
 @inner_kernel
@@ -96,7 +110,7 @@ def learn_spread(field: F64, value: float, weight: float, decay: float) -> bool:
         # Never below one step of the field, or the spread of a rare flag would shrink to nothing.
         near = min(near, max(CENTRE_CLIP * scale(field), field[RESOLUTION]))
         far = min(far, max(VARIANCE_CLIP * spread, field[RESOLUTION]))
-    field[WEIGHT] = field[WEIGHT] * decay + weight
+    field[WEIGHT], field[MOVES] = field[WEIGHT] * decay + weight, field[MOVES] * decay
     rate = weight / field[WEIGHT]
     field[CENTRE] += rate * math.copysign(near, offset)
     field[DEVIATION] += rate * (near - field[DEVIATION])

@@ -19,19 +19,26 @@ TAIL = uniform_record(np.float64, "count mean deviation share excess correction 
 MIN_SCORES, MEMORY, RECENCY = 4, 4096, 2.0
 PRIOR_SCORES, PRIOR_SHARE = 4.0, 0.15
 """The tail starts as if so many scores had passed the knee, each by one deviation."""
+BULK_SLOPE = 0.8
+"""Below the knee, the deviations by which a quantile falls as its share grows by a factor of e."""
+YOUNG_SCORES = 8.0
+"""After so many scores a threshold is twice as far out, since young scores have heavier tails."""
 MIN_HEADROOM = 1.0
 """Where all scores are the same, as for a constant, the least ripple would pass them."""
 FALSE_START = 100.0
 FIRST_STEP, LEAST_STEP, STEP_FLAGS = 0.15, 0.02, 10.0
 MIN_CORRECTION, MAX_CORRECTION = 0.3, 100.0
-SHORT_RUN, RUN_STRIDE, YOUNG_SCORES = 2, 16, 30
-"""A longer run of flags is one fault, of which only every so many scores are learned."""
+SHORT_RUN, RUN_CHANCE, RUN_STRIDE = 2.0, 1e-3, 16
+"""A run of flags that is longer, and less likely, is one fault, of which only every so many scores
+are learned."""
+MAX_EXCESSES = 6.0
+"""A score is learned as at most so many mean excesses over the knee."""
 VERDICT_STEP, VERDICT_FADE = 1.05, 1e-4
 MAX_VERDICT_FACTOR = 2.0
 """Verdicts move a threshold by at most this, so that a plain fault is always flagged."""
 NEAR_MISS = 0.7
-FAR_RATIO = 2.5
-"""A score so far over the quantile is a fault, and says nothing of where the quantile lies."""
+FAR_RATIO = 1.5
+"""A run of flags so far over the quantile is a fault from its second score on."""
 
 
 @inner_kernel
@@ -50,8 +57,11 @@ def _quantile(tail: RecordArray, fitted: tuple[float, float, float], log_rate: f
     if not tail.deviation:
         return float(tail.mean + MIN_HEADROOM)
     passed, log_share, excess = fitted
-    beyond = excess * passed * math.expm1((log_share - log_rate) / passed)
-    return float(tail.mean + (tail.deviation + beyond) * (1 + tail.correction))
+    rarity = log_share - log_rate
+    beyond = excess * passed * math.expm1(rarity / passed)
+    reach = tail.deviation + (beyond if rarity > 0 else BULK_SLOPE * tail.deviation * rarity)
+    reach += tail.correction * max(reach, tail.deviation)
+    return float(tail.mean + reach + abs(reach) * YOUNG_SCORES / tail.count)
 
 
 @inner_kernel
@@ -66,12 +76,13 @@ def _surprise(tail: RecordArray, fitted: tuple[float, float, float], score: floa
 
 
 @inner_kernel
-def _learn_score(tail: RecordArray, score: float, quantile: float) -> None:
+def _learn_score(tail: RecordArray, score: float, excess: float) -> None:
     if tail.count <= MIN_SCORES and FALSE_START * max(score, 1.0) < tail.mean:
         tail.count = tail.deviation = tail.share = tail.excess = 0.0
     if not tail.count:
         tail.mean = score
-    score = min(score, quantile + max(quantile - tail.mean, MIN_HEADROOM))
+    if tail.count >= MIN_SCORES:
+        score = min(score, tail.mean + max(tail.deviation + MAX_EXCESSES * excess, MIN_HEADROOM))
     tail.count += 1
     rate = max(RECENCY / (tail.count + 1), 1 / MEMORY)
     tail.deviation += rate * (abs(score - tail.mean) - tail.deviation)
@@ -131,6 +142,7 @@ def flag(
     """Judges each score by its key's tail as it stood before it. Those over `highest` are always
     flagged. `verdicts` is empty, or NaN for none."""
     log_rate = math.log(alert_rate)
+    short_run = max(math.log(RUN_CHANCE) / log_rate, SHORT_RUN)
     for at in range(len(scores)):
         score, row = scores[at], baselines.rows[at]
         if not baselines.seen[at]:
@@ -149,8 +161,9 @@ def flag(
         if baselines.weights[at]:
             tail.verdicts *= 1 - VERDICT_FADE
             tail.run = tail.run + 1 if score > min(quantile, highest) else 0
-            if tail.run <= SHORT_RUN or tail.run % RUN_STRIDE == 0 or tail.count < YOUNG_SCORES:
-                if tail.deviation and tail.count >= MIN_SCORES and ratios[at] < FAR_RATIO:
+            is_chance = tail.run <= short_run and (ratios[at] < FAR_RATIO or short_run > SHORT_RUN)
+            if is_chance or tail.run % RUN_STRIDE <= 1:
+                if tail.deviation and tail.count >= MIN_SCORES:
                     _correct(tail, tail.run > 0, alert_rate)
                 if score <= highest:
-                    _learn_score(tail, score, quantile)
+                    _learn_score(tail, score, fitted[2])
