@@ -221,7 +221,7 @@ class AutoDetector(Detector[AnomalySpec]):
         *Detector.examples,
         {"key_field": "city", "max_keys": 3, "time_field": "at"},
     )
-    scores_unknown_fields = True
+    scores_unknown_fields, plain_score = True, 6.0
 
     stored = Stored(
         {

@@ -61,6 +61,8 @@ class Detector(Learner[DetectorSpec]):
     """Events that a baseline needs before it can flag."""
     highest_score: ClassVar[float] = math.inf
     """Higher scores are always flagged."""
+    plain_score: ClassVar[float] = math.inf
+    """Higher scores are flagged while a key is too young to have a sound threshold."""
     finds_own_faults: ClassVar[bool] = False
     """Whether `measure` finds all faults, and follows `direction`, without help from its scores."""
 
@@ -181,7 +183,7 @@ class Detector(Learner[DetectorSpec]):
             wanted = (findings.shares * ~is_unwanted).sum(axis=1)
             scores *= wanted >= MIN_WANTED_SHARE * findings.shares.sum(axis=1)
         flags, (ratios, surprises) = np.zeros(batch.size, np.bool_), np.zeros((2, batch.size))
-        rule = spec.alert_rate, self.highest_score, self.warm_up // 2, learn
+        rule = spec.alert_rate, self.highest_score, self.plain_score, self.warm_up // 2, learn
         flag(self.tails.rows(), baselines, scores, verdicts, *rule, flags, ratios, surprises)
         if learn and not self.finds_own_faults:
             self.alarms.grow(self.capacity)

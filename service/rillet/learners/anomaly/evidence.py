@@ -11,8 +11,8 @@ from rillet.state.records import RecordArray, record
 
 SUM = record(since=np.float64, total=np.float32, peak=np.float32, record=np.float32)
 """`since` and `peak` are of the excursion in progress, and `record` of those that have ended."""
-RECORD_MARGIN, REPEAT_MARGIN = 1.3, 1.3
-"""A fault counts as a record at the latter times the limit that it passed."""
+RECORD_MARGIN = 1.3
+"""A fault counts as a record at the limit that it passed, so each raises the limit by this."""
 RECORD_FADE = 1 / 4000
 YOUNG_EVENTS = 30.0
 """Floors are twice as high after so many events, since the noise is not yet well known."""
@@ -32,7 +32,7 @@ def accumulate(
     own.peak = max(own.peak, own.total)
     limit = max(floor * (1 + YOUNG_EVENTS / seen), RECORD_MARGIN * own.record)
     if own.total > limit:
-        own.record = REPEAT_MARGIN * limit
+        own.record = limit
         return True
     if not own.total:
         own.record, own.peak = max(own.record, own.peak), 0.0

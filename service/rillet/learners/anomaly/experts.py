@@ -1,6 +1,5 @@
 """Four views of how far an event's numbers are from normal, joined into one score."""
 
-from rillet.learners.anomaly.spreads import resting_scale
 import math
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from rillet.learners.anomaly.spreads import (
     is_flag,
     learn_scatter,
     learn_spread,
+    resting_scale,
     scale,
     sharpness,
     sigma,

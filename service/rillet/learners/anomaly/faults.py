@@ -142,11 +142,14 @@ def _is_spike(
         sigmas = beyond_routine(track, step.error, sigmas)
         return abs(sigmas) > MISSED_JOB_SIGMAS
     least = OUTLIER_SIGMAS if overshoot > RECORD_OVERSHOOT else SPIKE_SIGMAS
-    return overshoot > SPIKE_OVERSHOOT and abs(sigmas) > least * _heaviness(track) ** 1.5
+    return overshoot > SPIKE_OVERSHOOT and abs(sigmas) > least * _heaviness(track) ** 1.75
 
 
 @inner_kernel
 def _begin(track: RecordArray, sums: RecordArray, cause: int, since: float) -> None:
+    for own in sums:
+        # Where outliers are common, so are faults that are only more of them.
+        own.record *= _heaviness(track) ** 0.75
     end_fault(track, sums)
     track.cause, track.since, track.calm, track.quiet = cause, since, 0.0, 0.0
 
@@ -154,6 +157,7 @@ def _begin(track: RecordArray, sums: RecordArray, cause: int, since: float) -> N
 @inner_kernel
 def end_fault(track: RecordArray, sums: RecordArray) -> None:
     track.cause, track.fault_events, track.shift, track.inflation = HEALTHY, 0, 0.0, 0.0
+    track.fault_slope = 0.0
     for own in sums:
         restart(own)
 

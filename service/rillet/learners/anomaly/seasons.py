@@ -21,12 +21,13 @@ EARLY_S = 10.0
 """A sample that is due on the minute can be stamped a little before it."""
 NO_CELL = -1
 
-_VISITED = [("mean", "f4"), ("excess", "f4"), ("visits", "u1"), ("misses", "u1")]
-HOUR = np.dtype(_VISITED)
-"""`misses` has a bit for each of the last visits that held an outlier; `excess` is the latest."""
-CELL = np.dtype([("job", "f4"), ("sharp", "u2"), ("scheduled", "u2"), ("runs", "u1"), *_VISITED])
+_VISITED = [("mean", "f4"), ("excess", "u2"), ("visits", "u1"), ("misses", "u1")]
+HOUR = np.dtype([*_VISITED, ("is_swapped", "u1")])
+"""`misses` has a bit for each of the last visits that held an outlier; `excess` is the latest.
+An hour that `is_swapped` follows the profile of the other kind of day."""
+CELL = np.dtype([("job", "u2"), ("sharp", "u2"), ("scheduled", "u2"), ("runs", "u1"), *_VISITED])
 """A bit for each minute: `sharp` in the last visit, and `scheduled` to add `job` to the mean.
-`runs` counts the visits that have borne the job out."""
+`runs` counts the visits that have borne the job out. `job` and `excess` are in bfloat16."""
 
 DAY_MEMORY, WEEK_MEMORY = 25, 5
 """In visits."""
@@ -37,6 +38,8 @@ PROVING_EVENTS = 12
 PUNCTUAL_RUNS = 3
 """A job is only missed once it has run on time so often, and has not lately been irregular."""
 WEEKLY_SHRINKAGE = 0.4
+SWAP_RATIO, EAGER_SWAPS_S = 3.0, 2 * WEEK_S
+"""An hour swaps when the other profile fits so much better twice running, or once while young."""
 
 
 class Seasons(NamedTuple):
@@ -71,12 +74,23 @@ class Season(NamedTuple):
 
 
 @inner_kernel(inline="llvm")
-def locate(local: float) -> Place:
+def _narrow(value: float) -> int:
+    return as_int((np.float32(value).view(np.uint32) + 0x8000) >> 16)
+
+
+@inner_kernel(inline="llvm")
+def _wide(bits: int) -> float:
+    return float(np.uint32(as_int(bits) << 16).view(np.float32))
+
+
+@inner_kernel(inline="llvm")
+def locate(hours: RecordArray, local: float) -> Place:
     elapsed = local + EPOCH_AFTER_MONDAY_S + EARLY_S
     minutes = (elapsed - WEEK_S * np.floor(elapsed / WEEK_S)) / MINUTE_S
     minute = min(max(int(minutes), 0), WEEK_HOURS * 60 - 1)
     quarter = minute // CELL_MINUTES
-    cell = quarter % DAY_CELLS + DAY_CELLS * (quarter >= WORKDAYS * DAY_CELLS)
+    is_weekend = (quarter >= WORKDAYS * DAY_CELLS) != (hours[minute // 60].is_swapped > 0)
+    cell = quarter % DAY_CELLS + DAY_CELLS * is_weekend
     return Place(cell, minute % CELL_MINUTES, minutes / CELL_MINUTES - quarter - 0.5, minute // 60)
 
 
@@ -87,7 +101,7 @@ def _beside(cell: int, steps: int) -> int:
 
 
 @inner_kernel(inline="llvm")
-def _other_kind(cell: int) -> int:
+def other_kind(cell: int) -> int:
     return (cell + DAY_CELLS) % (2 * DAY_CELLS)
 
 
@@ -103,13 +117,13 @@ def _slope(before: RecordArray, own: RecordArray, after: RecordArray) -> float:
 @inner_kernel(inline="llvm")
 def _slack(own: RecordArray) -> float:
     """An outlier is tolerated if it is not the first, or if there has been no visit without it."""
-    return own.excess if own.visits == 1 or own.misses & (own.misses - 1) else 0.0
+    return _wide(own.excess) if own.visits == 1 or own.misses & (own.misses - 1) else 0.0
 
 
 @inner_kernel
 def _stand_in(cells: RecordArray, cell: int, reach: int) -> int:
     """A known cell for one that is not: near it, or else on the other kind of day."""
-    for start in cell, _other_kind(cell):
+    for start in cell, other_kind(cell):
         for distance in range(reach + 1):
             for other in _beside(start, -distance), _beside(start, distance):
                 if cells[other].visits:
@@ -120,14 +134,14 @@ def _stand_in(cells: RecordArray, cell: int, reach: int) -> int:
 @inner_kernel(inline="llvm")
 def season_at(seasons: Seasons, track: RecordArray, place: Place, variance: float) -> Season:
     cells, cell = seasons.cells, place.cell
-    if not cells[cell].visits:
+    if not (track.is_closed and cells[cell].visits):
         reach = int(min(track.cadence / (CELL_MINUTES * MINUTE_S), DAY_CELLS / 2))
         cell = _stand_in(cells, cell, reach) if track.is_closed else NO_CELL
         if cell == NO_CELL:
             return Season(track.centre + 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
     before, own, after = cells[_beside(cell, -1)], cells[cell], cells[_beside(cell, 1)]
     slope = 0.0 if own.scheduled else _slope(before, own, after) * place.position
-    job = own.job if own.scheduled >> place.minute & 1 else 0.0
+    job = _wide(own.job) if own.scheduled >> place.minute & 1 else 0.0
     profile, hour = own.mean + slope, seasons.hours[place.hour]
     slacks = _slack(before), _slack(own), _slack(after), _slack(hour)
     below, above = -min(min(slacks), 0.0), max(max(slacks), 0.0)
@@ -175,14 +189,15 @@ def _learn_visit(
     own: RecordArray, error: float, outlier: float, limit: float, memory: int, is_trusted: bool
 ) -> None:
     """An error counts as `limit` at most, unless the last visit was far off in the same way."""
-    if abs(error) > limit and own.misses & 1 and error * own.excess > 0:
+    excess = _wide(own.excess)
+    if abs(error) > limit and own.misses & 1 and error * excess > 0:
         # Until a third visit agrees, a return to the old mean is tolerated too.
-        move = math.copysign(min(abs(error), abs(own.excess) + limit), error)
-        own.mean, own.visits, own.misses, own.excess = own.mean + move, 1, 1, -move
+        move = math.copysign(min(abs(error), abs(excess) + limit), error)
+        own.mean, own.visits, own.misses, own.excess = own.mean + move, 1, 1, _narrow(-move)
         return
     own.misses = (own.misses << 1 | (outlier != 0)) & 0xFF
     if outlier:
-        own.excess = outlier
+        own.excess = _narrow(outlier)
     # If the first two visits disagree, the third decides.
     if not own.visits or (is_trusted and (own.visits > 1 or abs(error) <= limit)):
         own.visits = min(own.visits + 1, 255)
@@ -227,8 +242,10 @@ def _learn_jobs(own: RecordArray, track: RecordArray, median: float, limit: floa
     scheduled = own.scheduled & (sharp | own.sharp) | sharp & own.sharp
     if sharp & scheduled:
         rate = 1 / min(own.visits + 1, DAY_MEMORY / 2) if own.scheduled else 1.0
-        error = height / sharp_count - own.job
-        own.job += rate * (min(max(error, -abs(own.job)), abs(own.job)) if own.scheduled else error)
+        job = _wide(own.job)
+        error = height / sharp_count - job
+        error = min(max(error, -abs(job)), abs(job)) if own.scheduled else error
+        own.job = _narrow(job + rate * error)
         if not own.scheduled:
             own.misses, track.cell_outlier = 0, 0.0
     if sharp & scheduled:
@@ -238,7 +255,7 @@ def _learn_jobs(own: RecordArray, track: RecordArray, median: float, limit: floa
     own.scheduled = own.scheduled & ~present | scheduled & present
     own.sharp = own.sharp & ~present | sharp
     if not own.visits:
-        own.excess, own.runs = extreme if sharp else 0.0, own.runs * (own.scheduled > 0)
+        own.excess, own.runs = _narrow(extreme if sharp else 0.0), own.runs * (own.scheduled > 0)
     return median + total / count
 
 
@@ -246,7 +263,7 @@ def _learn_jobs(own: RecordArray, track: RecordArray, median: float, limit: floa
 def end_cell_visit(cells: RecordArray, track: RecordArray, limit: float) -> None:
     own = cells[track.cell]
     if not own.visits:
-        other = cells[_other_kind(track.cell)]
+        other = cells[other_kind(track.cell)]
         own.sharp, own.runs = other.sharp, other.runs
     is_trusted = not track.is_cell_faulty
     if own.visits or is_trusted:
@@ -256,14 +273,21 @@ def end_cell_visit(cells: RecordArray, track: RecordArray, limit: float) -> None
         else:
             own.mean, own.visits, own.misses = mean, 1, own.excess != 0
     else:
-        own.mean, own.excess, own.visits, own.misses = track.usual, track.cell_outlier, 1, 1
+        own.mean, own.visits, own.misses = track.usual, 1, 1
+        own.excess = _narrow(track.cell_outlier)
 
 
 @inner_kernel
 def end_hour_visit(hours: RecordArray, track: RecordArray, limit: float) -> None:
     own, is_trusted = hours[track.hour], not track.is_hour_faulty
-    error = track.hour_total / track.hour_events - own.mean
-    _learn_visit(own, error, track.hour_outlier, limit, WEEK_MEMORY, is_trusted)
+    is_young = track.latest_at - track.started_at < EAGER_SWAPS_S
+    fits_other = track.own_miss > max(SWAP_RATIO * track.other_miss, limit * track.compared)
+    if fits_other and (is_young or own.misses & 1):
+        own.mean, own.excess, own.visits, own.misses = 0.0, 0, 0, 0
+        own.is_swapped = not own.is_swapped
+    elif track.hour_events:
+        error = track.hour_total / track.hour_events - own.mean
+        _learn_visit(own, error, track.hour_outlier, limit, WEEK_MEMORY, is_trusted)
 
 
 @inner_kernel

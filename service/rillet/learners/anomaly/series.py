@@ -36,7 +36,7 @@ class SeriesDetector(Detector[SeriesSpec]):
         {"value_field": "width"},
         {"value_field": "width", "key_field": "city", "max_keys": 3, "target": "fault"},
     )
-    highest_score = NOVEL_SCORE
+    highest_score, plain_score = NOVEL_SCORE, 6.5
     finds_own_faults = True
 
     stored = Stored({"tracker": PART}, name="series", upgrades=[series_to_profiles])

@@ -1,6 +1,6 @@
 """Turns a key's scores into flags and tail probabilities, by that key's history alone.
 
-Scores over a knee are taken to have an exponential tail (peaks over threshold; Siffer and others,
+Scores over a knee are taken to have a generalised Pareto tail (peaks over threshold; Siffer and others,
 2017), whose predictive quantile is the threshold. Where the tail has another shape, stochastic
 approximation (Robbins and Monro, 1951) corrects it until the share flagged is the one asked for.
 """
@@ -19,10 +19,13 @@ TAIL = uniform_record(np.float64, "count mean deviation share excess correction 
 MIN_SCORES, MEMORY, RECENCY = 4, 4096, 2.0
 PRIOR_SCORES, PRIOR_SHARE = 4.0, 0.15
 """The tail starts as if so many scores had passed the knee, each by one deviation."""
+LIGHT_EXCESS, SHAPE_GAIN, MAX_SHAPE = 1.05, 0.3, 0.2
+"""The tail is taken to be heavy where its mean excess is over so many deviations."""
 BULK_SLOPE = 0.8
 """Below the knee, the deviations by which a quantile falls as its share grows by a factor of e."""
-YOUNG_SCORES = 8.0
-"""After so many scores a threshold is twice as far out, since young scores have heavier tails."""
+YOUNG_SCORES, SETTLED_SCORES = 12.0, 40
+"""After the former a threshold is twice as far out, since young scores have heavier tails. Until
+the latter it is too uncertain to hide a plain fault."""
 MIN_HEADROOM = 1.0
 """Where all scores are the same, as for a constant, the least ripple would pass them."""
 FALSE_START = 100.0
@@ -31,7 +34,7 @@ MIN_CORRECTION, MAX_CORRECTION = 0.3, 100.0
 SHORT_RUN, RUN_CHANCE, RUN_STRIDE = 2.0, 1e-3, 16
 """A run of flags that is longer, and less likely, is one fault, of which only every so many scores
 are learned."""
-MAX_EXCESSES = 6.0
+MAX_EXCESSES = 7.0
 """A score is learned as at most so many mean excesses over the knee."""
 VERDICT_STEP, VERDICT_FADE = 1.05, 1e-4
 MAX_VERDICT_FACTOR = 2.0
@@ -43,11 +46,15 @@ FAR_RATIO = 1.5
 
 @inner_kernel
 def _fitted(tail: RecordArray) -> tuple[float, float, float]:
-    """The scores that have passed the knee, the logarithm of their share, and their mean excess."""
+    """The tail's shape, the logarithm of the share of scores in it, and its scale."""
     count = min(tail.count, MEMORY)
     passed = tail.share * count + PRIOR_SCORES
     share = passed / (count + PRIOR_SCORES / PRIOR_SHARE)
-    return passed, math.log(share), (tail.excess * count + PRIOR_SCORES * tail.deviation) / passed
+    excess = (tail.excess * count + PRIOR_SCORES * tail.deviation) / passed
+    heaviness = excess / tail.deviation - LIGHT_EXCESS if tail.deviation else 0.0
+    # Doubt about the excess makes the predictive tail heavier still.
+    shape = min(max(SHAPE_GAIN * heaviness, 0.0), MAX_SHAPE)
+    return 1 / passed + shape, math.log(share), excess * (1 - shape)
 
 
 @inner_kernel
@@ -56,9 +63,9 @@ def _quantile(tail: RecordArray, fitted: tuple[float, float, float], log_rate: f
         return math.inf
     if not tail.deviation:
         return float(tail.mean + MIN_HEADROOM)
-    passed, log_share, excess = fitted
+    shape, log_share, excess = fitted
     rarity = log_share - log_rate
-    beyond = excess * passed * math.expm1(rarity / passed)
+    beyond = excess * math.expm1(rarity * shape) / shape
     reach = tail.deviation + (beyond if rarity > 0 else BULK_SLOPE * tail.deviation * rarity)
     reach += tail.correction * max(reach, tail.deviation)
     return float(tail.mean + reach + abs(reach) * YOUNG_SCORES / tail.count)
@@ -67,12 +74,12 @@ def _quantile(tail: RecordArray, fitted: tuple[float, float, float], log_rate: f
 @inner_kernel
 def _surprise(tail: RecordArray, fitted: tuple[float, float, float], score: float) -> float:
     """Minus the logarithm of the chance of so high a score; 0 below the knee."""
-    passed, log_share, excess = fitted
+    shape, log_share, excess = fitted
     over = score - tail.mean - tail.deviation
     if over <= 0 or tail.count < MIN_SCORES:
         return 0.0
     unit = excess * max(1 + tail.correction, 1.0) or MIN_HEADROOM / PRIOR_SCORES
-    return passed * math.log1p(over / (unit * passed)) - log_share
+    return math.log1p(over * shape / unit) / shape - log_share
 
 
 @inner_kernel
@@ -133,6 +140,7 @@ def flag(
     verdicts: F64,
     alert_rate: float,
     highest: float,
+    plain: float,
     first_counted: int,
     learn: bool,
     flags: Bools,
@@ -140,7 +148,7 @@ def flag(
     surprises: F64,
 ) -> None:
     """Judges each score by its key's tail as it stood before it. Those over `highest` are always
-    flagged. `verdicts` is empty, or NaN for none."""
+    flagged, and in a young key those over `plain`. `verdicts` is empty, or NaN for none."""
     log_rate = math.log(alert_rate)
     short_run = max(math.log(RUN_CHANCE) / log_rate, SHORT_RUN)
     for at in range(len(scores)):
@@ -152,6 +160,8 @@ def flag(
         tail = tails[row]
         fitted = _fitted(tail)
         quantile = _quantile(tail, fitted, log_rate)
+        if MIN_SCORES <= tail.count < SETTLED_SCORES:
+            quantile = min(quantile, plain)
         flags[at] = score > min(quantile * (1 + tail.verdicts), highest)
         ratios[at], surprises[at] = score / quantile, _surprise(tail, fitted, score)
         if baselines.seen[at] < first_counted:

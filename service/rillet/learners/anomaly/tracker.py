@@ -28,6 +28,7 @@ from rillet.learners.anomaly.findings import FLAT, HEALTHY, Baselines
 from rillet.learners.anomaly.seasons import (
     CELL,
     DAY_CELLS,
+    DAY_S,
     HOUR,
     WEEK_HOURS,
     Seasons,
@@ -37,6 +38,9 @@ from rillet.learners.anomaly.spreads import LATEST, learn_spread
 from rillet.learners.anomaly.tracking import (
     NOISE,
     NOISE_HOURS,
+    SHIFT_PATIENCE,
+    SHIFT_RATE,
+    SLOPE_EVENTS,
     TRACK,
     Forecast,
     Series,
@@ -63,12 +67,14 @@ NOVEL_SCORE = 20.0
 NOVELTY_GAIN = 100.0
 MIN_NOVELTY, MIN_NOVELTY_RATE = 0.04, 0.001
 """The least novelty that counts at this alert rate. A lower rate asks for more."""
-YOUNG_NOVELTY = 5.0
-"""Divided by the events seen, this is added: a young series breaks records all the time."""
+YOUNG_NOVELTY, YOUNG_OVERSHOOT = 40.0, 5.0
+"""Divided by the events seen, these are added: a young series breaks records all the time."""
 EPISODE_EVENTS, ESCALATION = 100, 5.0
 """For so long after a novelty, only one so many times greater is new."""
 WARM_UP = 20
-FLAT_SEVERITY = 6.0
+FLAT_SEVERITY, TREND_SIGMAS = 6.0, 2.0
+UNSETTLED_S = 1.5 * DAY_S
+"""A fault that begins so soon, and then lasts as long, is taken for a poor first baseline."""
 READING = uniform_record(np.float64, "score expected low high adjusted")
 """`adjusted` is the value without its seasons."""
 
@@ -88,15 +94,17 @@ class Settings(NamedTuple):
     decay: float
     memory: Memory
     min_novelty: float
+    young_novelty: float
     direction: int
     is_counter: bool
 
     @staticmethod
     def of(spec: AnomalySpec, is_counter: bool = False) -> "Settings":
         keep = ENVELOPE_HALF_LIVES * float(spec.half_life or DEFAULT_HALF_LIFE)
-        least = MIN_NOVELTY * math.sqrt(max(MIN_NOVELTY_RATE / spec.alert_rate, 1))
+        rarity = math.sqrt(MIN_NOVELTY_RATE / spec.alert_rate)
+        least = MIN_NOVELTY * max(rarity, 1), YOUNG_NOVELTY * rarity
         memory = Memory(keep, math.log(2) / keep)
-        return Settings(spec.decay(DEFAULT_HALF_LIFE), memory, least, spec.sign(), is_counter)
+        return Settings(spec.decay(DEFAULT_HALF_LIFE), memory, *least, spec.sign(), is_counter)
 
 
 @inner_kernel(inline="numba")
@@ -160,6 +168,13 @@ def _report(fault: RecordArray, track: RecordArray, forecast: Forecast, step: St
     fault.severity = max(abs(step.departure_sigmas), FLAT_SEVERITY * (track.cause == FLAT))
 
 
+@inner_kernel(inline="llvm")
+def _is_misfit(track: RecordArray) -> bool:
+    if track.cause == HEALTHY or track.cause == FLAT or track.repeats or not track.is_timed:
+        return False
+    return bool(track.since - track.started_at < UNSETTLED_S < track.latest_at - track.since)
+
+
 @kernel
 def _measure(
     tables: Tables,
@@ -209,22 +224,26 @@ def _measure(
             look(envelopes, step, track.origin, track.seen, views)
             news = step.freshness * novelty(envelopes, views)
             earlier = track.novelty_peak if track.novelty_events > 0 else 0.0
-            excess = news - settings.min_novelty - YOUNG_NOVELTY / track.seen
+            excess = news - settings.min_novelty - settings.young_novelty / track.seen
             is_novel = excess > 0 and news > ESCALATION * earlier
             sigmas = abs(step.error_sigmas)
+            if track.cause != HEALTHY and not is_adapted(track):
+                # A forecast that leans on the latest values would soon pass a fault off as normal.
+                sigmas = max(sigmas, abs(step.residual_sigmas))
             if settings.direction * step.error >= 0:
                 squeezed = sigmas / (1 + sigmas / NOVEL_SCORE)
                 reading.score = NOVEL_SCORE + NOVELTY_GAIN * excess if is_novel else squeezed
             if not is_learned:
                 fault.cause = track.cause
                 continue
-            if not learn_spread(track.spread, value, weight, settings.decay):
+            is_fresh = learn_spread(track.spread, value, weight, settings.decay)
+            if not (is_fresh or _is_misfit(track)):
                 sums = tables.sums[key]
                 if track.seen >= WARM_UP:
                     beyond = overshoot(envelopes[VALUE], views[VALUE])
                     if track.cause == HEALTHY:
                         beyond = max(beyond, overshoot(envelopes[RESIDUAL], views[RESIDUAL]))
-                    beyond -= YOUNG_NOVELTY / track.seen
+                    beyond -= YOUNG_OVERSHOOT / track.seen
                     fault.is_further = judge(
                         series, sums, forecast, step, beyond, settings.direction
                     )
@@ -272,6 +291,10 @@ def _accept(tables: Tables, key: int) -> None:
         time = track.latest_at if track.is_timed else math.nan
         _restart(tables, key, time, track.offset, track.spread[LATEST])
         return
+    rise = track.fault_slope * min(track.fault_events - SHIFT_PATIENCE, SLOPE_EVENTS)
+    if rise**2 > TREND_SIGMAS**2 * (track.residual_variance + track.inflation):
+        track.trend += track.fault_slope / (track.cadence or 1.0)
+        track.level += track.fault_slope / SHIFT_RATE
     track.level += track.shift
     track.residual_variance += track.inflation
     track.error_variance += track.inflation

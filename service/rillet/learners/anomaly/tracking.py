@@ -25,6 +25,7 @@ from rillet.learners.anomaly.seasons import (
     end_cell_visit,
     end_hour_visit,
     locate,
+    other_kind,
     profile_weight,
     remove_trend,
     season_at,
@@ -61,12 +62,14 @@ TRACK = record(
     **_fields(np.float64, "count counted_at increase step"),
     **_fields(np.float32, "offset alignment settled streak centre lowest highest still"),
     **_fields(np.float32, "error_reach residual_reach outliers"),
-    **_fields(np.float32, "fault_events calm quiet novelty_peak novelty_events"),
+    **_fields(np.float32, "fault_events fault_slope calm quiet novelty_peak novelty_events"),
     # The sizes of the burst in progress, and the two greatest of late.
     **_fields((np.float32, 3), "burst first_burst second_burst"),
     # The visits in progress.
     minutes=(np.float32, CELL_MINUTES),
     **_fields(np.float32, "usual cell_outlier hour_outlier hour_total hour_events"),
+    # How far the hour has been from either kind of day, over the events `compared`.
+    **_fields(np.float32, "own_miss other_miss compared"),
     present=np.uint16,
     **_fields(np.uint8, "cell hour cause is_cell_faulty is_hour_faulty is_closed is_timed"),
     **_fields(np.uint8, "is_counting was_negative repeats burst_run burst_gap"),
@@ -83,16 +86,18 @@ TREND_DAMPING = 8.0
 FIT_MEMORY_S, MAX_FIT_RATE = 3 * DAY_S, 0.02
 RECENT_RATE = 0.7
 OUTLIER_SIGMAS, MILD_SIGMAS, DRIFT_SIGMAS = 4.0, 3.0, 2.0
-OUTLIER_MEMORY = 4000
+OUTLIER_MEMORY, OUTLIER_PRIOR_EVENTS = 4000, 1500
 SHIFT_PATIENCE, SHIFT_RATE, INFLATION_RATE = 30, 0.1, 0.03
 """After so many events of a fault, forecasts and scores follow it."""
+SLOPE_EVENTS = 100
 GAP_CADENCES = 3.0
 CADENCE_RATE, MIN_CADENCE_S = 0.02, 1e-3
 RELATIVE_NOISE = 1e-12
 """Errors this small beside the value are rounding."""
 PROFILE_NOISE = 1e-6
 """Seasons are kept in single precision."""
-JOB_NOISE = 0.07
+JOB_NOISE, BURST_NOISE = 0.07, 0.005
+"""Of a scheduled job, and of routine bursts, beside which the least stirring does not matter."""
 NOISE_VISITS, NOISE_SHRINKAGE, NOISE_CLIP = 20, 4.0, 12.0
 STILL_SIGMAS = 0.05
 MIN_SWING_SIGMAS, SMOOTH_CARRY = 3.0, 0.7
@@ -184,7 +189,8 @@ def forecast_at(series: Series, time: float, offset: float) -> Forecast:
         time, offset = track.latest_at + cadence, track.offset
     # A trend is not carried further than it has been watched.
     elapsed = min(max(time - track.latest_at, 0.0), track.seen * cadence)
-    place = locate(time + (0.0 if math.isnan(track.alignment) else offset + track.alignment))
+    local = time + (0.0 if math.isnan(track.alignment) else offset + track.alignment)
+    place = locate(series.seasons.hours, local)
     ratio = math.log1p(max(series.noise[place.cell // HOUR_CELLS].variance, -0.999))
     shrinkage = NOISE_SHRINKAGE / (series.seasons.cells[place.cell].visits + 1)
     # Shrunk, as the weekly correction is, where the difference could be chance.
@@ -201,6 +207,7 @@ def forecast_at(series: Series, time: float, offset: float) -> Forecast:
             season.profile, season.slope, season.job, season.weekly, below, above, season.visits
         )
     doubt = (JOB_NOISE * season.job) ** 2 + (PROFILE_NOISE * seasonal) ** 2
+    doubt += (BURST_NOISE * max(track.second_burst[0], track.second_burst[1])) ** 2
     return Forecast(time, elapsed, place, season, baseline, shift, noise, doubt)
 
 
@@ -368,17 +375,19 @@ def _learn_stillness(series: Series, forecast: Forecast, step: Step) -> None:
 def _close_day(series: Series, forecast: Forecast, step: Step) -> None:
     """Ends the first day. If its ends do not meet, the difference is a trend."""
     track, cells = series.track, series.seasons.cells
-    first = locate(track.started_at + track.offset + track.alignment).cell
+    first = locate(series.seasons.hours, track.started_at + track.offset + track.alignment).cell
     limit = _limit(track, track.error_variance, OUTLIER_SIGMAS)
-    if first == forecast.place.cell and cells[first].visits and track.cause == HEALTHY:
-        gap = step.value - track.level - cells[first].mean
+    own = cells[forecast.place.cell]
+    if own.visits and track.cause == HEALTHY:
+        gap = step.value - track.level - own.mean
         # The event could be a spike, and the course before it could end in a step of the season.
-        foreseen = track.drift + carry(track) * track.recent - cells[first].mean
+        foreseen = track.drift + carry(track) * track.recent - own.mean
         gap = max(min(gap, foreseen), 0.0) + min(max(gap, foreseen), 0.0)
         if abs(gap) > limit:
             days = max(np.rint((forecast.time - track.started_at) / DAY_S), 1.0)
+            mean = own.mean
             remove_trend(cells, first, gap / days)
-            track.level, track.trend = track.level + gap, gap / days / DAY_S
+            track.level, track.trend = track.level + gap + mean - own.mean, gap / days / DAY_S
     summarise(cells, track)
     track.is_closed, track.settled = True, min(track.settled, RELEARNING_START)
     track.recent = track.drift = 0.0
@@ -398,15 +407,20 @@ def end_visits(series: Series, forecast: Forecast) -> None:
             summarise(cells, track)
     track.cell, track.present, track.cell_outlier, track.is_cell_faulty = place.cell, 0, 0.0, False
     if place.hour != track.hour:
-        if track.hour_events:
-            end_hour_visit(hours, track, limit)
+        end_hour_visit(hours, track, limit)
+        track.own_miss = track.other_miss = track.compared = 0.0
         track.hour, track.hour_total, track.hour_events = place.hour, 0.0, 0
         track.hour_outlier, track.is_hour_faulty = 0.0, False
 
 
 @inner_kernel(inline="llvm")
-def _note_visit(track: RecordArray, forecast: Forecast, step: Step, usual: float) -> None:
-    place, season = forecast.place, forecast.season
+def _note_visit(series: Series, forecast: Forecast, step: Step, usual: float) -> None:
+    track, place, season = series.track, forecast.place, forecast.season
+    own, other = series.seasons.cells[place.cell], series.seasons.cells[other_kind(place.cell)]
+    if own.visits and other.visits:
+        track.own_miss += abs(step.value - track.level - own.mean)
+        track.other_miss += abs(step.value - track.level - other.mean)
+        track.compared += 1
     miss = step.value - forecast.baseline
     track.minutes[place.minute] = step.value - track.level - season.slope - season.weekly
     track.present |= 1 << place.minute
@@ -464,7 +478,11 @@ def _follow_fault(track: RecordArray, forecast: Forecast, step: Step, usual: flo
         miss = _clipped(miss, _limit(track, usual + track.inflation, 2 * OUTLIER_SIGMAS))
         excess = max(track.inflation + INFLATION_RATE * (miss * miss - usual - track.inflation), 0)
         track.inflation = excess
-    track.shift += max(SHIFT_RATE, 2 / (track.fault_events + 1)) * miss
+    change = max(SHIFT_RATE, 2 / (track.fault_events + 1)) * miss
+    track.shift += change
+    if is_adapted(track):
+        rate = 1 / min(track.fault_events - SHIFT_PATIENCE, SLOPE_EVENTS)
+        track.fault_slope += rate * (change - track.fault_slope)
     if track.fault_events == SHIFT_PATIENCE + 1:
         track.recent = 0.0
     elif is_adapted(track) and not track.repeats and track.shift**2 < MILD_SIGMAS**2 * usual:
@@ -493,11 +511,13 @@ def learn_track(
             end_visits(series, forecast)
         # A fault that comes back after a day can be a new season; one that never left is not.
         if track.cause == HEALTHY or forecast.time - track.since < DAY_S - 2 * HOUR_S:
-            _note_visit(track, forecast, step, usual)
+            _note_visit(series, forecast, step, usual)
     track.streak = track.streak + 1 if abs(step.error_sigmas) > OUTLIER_SIGMAS else 0
     if forecast.season.visits > 1 or not track.is_timed:
         is_first = track.streak == 1 and track.fault_events == 0
-        track.outliers += (is_first - track.outliers) / OUTLIER_MEMORY
+        track.outliers += (is_first - track.outliers) / min(
+            track.seen + OUTLIER_PRIOR_EVENTS, OUTLIER_MEMORY
+        )
     if track.cause == HEALTHY:
         _learn_stillness(series, forecast, step)
         if not (forecast.season.below or forecast.season.above):
@@ -514,7 +534,8 @@ def learn_track(
     track.recent += RECENT_RATE * (residual - track.recent)
     if track.cause != HEALTHY and not is_suspect:
         _follow_fault(track, forecast, step, usual)
-    has_come_round = forecast.season.visits or forecast.time - track.started_at >= DAY_S
+    is_known = series.seasons.cells[forecast.place.cell].visits
+    has_come_round = is_known or forecast.time - track.started_at >= DAY_S
     if track.is_timed and not track.is_closed and has_come_round:
         _close_day(series, forecast, step)
     track.seen += 1
