@@ -13,8 +13,9 @@ from rillet.state.records import RecordArray
 
 SUMS = 6
 RISE, FALL, SLOW_RISE, SLOW_FALL, STILLNESS, ROUGHNESS = range(SUMS)
-MAX_CARRY, JUMP_SIGMAS, MAX_JUMP_SHARE = 0.98, 3.0, 0.85
+MAX_CARRY, JUMP_SIGMAS, JUMP_FLOOR, MAX_JUMP_SHARE = 0.98, 3.0, 7.0, 0.9
 """A jump counts for at most this share of a floor, so it takes a second event to bear it out."""
+WANDERING_CARRY, WANDERING_GAIN = 0.96, 40.0
 PACE_SLOPE, MIN_STRICTNESS, MAX_STRICTNESS = 0.17, 0.6, 1.4
 STILL_FLOOR, MIN_STILL_SHARE, STILL_RESET = 24.0, 0.05, -10.0
 """The first and last are in nats."""
@@ -101,6 +102,8 @@ def _onset(
     beyond = beyond_routine(track, step.departure, sigmas)
     jump = beyond_routine(track, step.error, step.error_sigmas)
     correlation, events = carry(track), _correlation_time(track)
+    # A series that wanders like a random walk has no level to keep to, and strays far by chance.
+    wandering = 1 + min(max(correlation - WANDERING_CARRY, 0.0) * WANDERING_GAIN, 1.0)
     is_unknown = track.is_timed and not forecast.season.visits
     heaviness, strictness, fade, called = _heaviness(track), _strictness(track), _fade(track), -1
     for at in range(SUMS):
@@ -114,14 +117,16 @@ def _onset(
         else:
             shift, side = FAST if at < SLOW_RISE else SLOW, 1 - 2 * (at % 2)
             if at < SLOW_RISE:
-                gain = min(side * beyond, shift.cap) - shift.allowance
+                gain = min(side * beyond / wandering, shift.cap) - shift.allowance
             else:
                 # At a fast pace even the small differences between days would add up.
-                gain = min(side * sigmas / max(strictness, 1.0) ** 1.5, shift.cap) - shift.allowance
+                unit = wandering * max(strictness, 1.0) ** 1.5
+                gain = min(side * sigmas / unit, shift.cap) - shift.allowance
             floor = shift.floor * heaviness + shift.floor_per_event * events
             if at < SLOW_RISE and gain > 0:
                 # Correlated noise can wander far, but it cannot jump.
                 leap = correlation * max(side * jump - JUMP_SIGMAS, 0.0) / heaviness**2
+                leap *= max(floor / JUMP_FLOOR, 1.0)
                 gain += min(leap, max(MAX_JUMP_SHARE * strictness * floor - gain, 0.0))
             # At a time of day that is new, only a jump is a sign.
             if side == -direction or (is_unknown and abs(step.error_sigmas) < OUTLIER_SIGMAS):

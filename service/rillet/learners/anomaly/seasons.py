@@ -32,8 +32,8 @@ CELL = np.dtype([("job", "u2"), ("sharp", "u2"), ("scheduled", "u2"), ("runs", "
 DAY_MEMORY, WEEK_MEMORY = 25, 5
 """In visits."""
 SHARP_SIGMAS = 4.0
-FIT_SNAP = 0.8
-"""A profile that explains this much of its own swing is used whole."""
+FIT_SNAP, GROWTH_SNAP = 0.8, 1.02
+"""A profile that explains between these shares of its own swing is used as it is."""
 PROVING_EVENTS = 12
 PUNCTUAL_RUNS = 3
 """A job is only missed once it has run on time so often, and has not lately been irregular."""
@@ -178,10 +178,11 @@ def _hourly_slope(hours: RecordArray, place: Place) -> float:
 
 @inner_kernel(inline="llvm")
 def profile_weight(track: RecordArray) -> float:
-    """Near 0 for a series whose bursts keep to no schedule."""
+    """Near 0 for a series whose bursts keep to no schedule, and over 1 while its swing grows."""
     if not track.fit_squares:
         return 1.0
-    return float(min(max(track.fit_products / track.fit_squares / FIT_SNAP, 0.0), 1.0))
+    fit = track.fit_products / track.fit_squares
+    return float(min(max(fit / FIT_SNAP, 0.0), 1.0) + min(max(fit - GROWTH_SNAP, 0.0), 1.0))
 
 
 @inner_kernel

@@ -82,7 +82,7 @@ NOISE_HOURS = 2 * DAY_CELLS // HOUR_CELLS
 LEVEL_RATE, MIN_LEVEL_RATE, MAX_LEVEL_RATE = 0.006, 1e-4, 0.05
 SHORTEST_LEVEL_MEMORY_S, LONGEST_LEVEL_MEMORY_S = DAY_S / 2, 5 * DAY_S
 """A level that follows within hours would follow a leak."""
-TREND_DAMPING = 8.0
+TREND_DAMPING, YOUNG_GAIN, PRIOR_EVENTS = 8.0, 2.5, 50
 FIT_MEMORY_S, MAX_FIT_RATE = 3 * DAY_S, 0.02
 RECENT_RATE = 0.7
 OUTLIER_SIGMAS, MILD_SIGMAS, DRIFT_SIGMAS = 4.0, 3.0, 2.0
@@ -107,6 +107,8 @@ RELEARNING_START = 48
 FIRST_REACH_STEP, REACH_STEP = 1.0, 0.02
 OUTSIDE_SHARE, NORMAL_REACH = 0.1, 1.645
 """Intervals leave out this share, which under normal noise takes so many sigmas."""
+FAR_OUTSIDE_SHARE = 0.08
+"""Less, since further ahead the baseline's own error, and faults, add to what falls outside."""
 
 
 class Series(NamedTuple):
@@ -347,8 +349,8 @@ def _learn_noise(
 
 
 @inner_kernel(inline="llvm")
-def _reach(reach: float, is_out: bool, step: float) -> float:
-    return max(tracked_quantile(reach, is_out, OUTSIDE_SHARE, step), NORMAL_REACH / 100)
+def _reach(reach: float, is_out: bool, share: float, step: float) -> float:
+    return max(tracked_quantile(reach, is_out, share, step), NORMAL_REACH / 100)
 
 
 @inner_kernel(inline="llvm")
@@ -356,10 +358,10 @@ def _learn_reach(track: RecordArray, forecast: Forecast, step: Step) -> None:
     """How many standard deviations the intervals need, whatever the shape of the noise."""
     rate = max(FIRST_REACH_STEP / math.sqrt(track.seen + 1), REACH_STEP)
     is_out = abs(step.error) > track.error_reach * step.spread
-    track.error_reach = _reach(track.error_reach, is_out, rate)
+    track.error_reach = _reach(track.error_reach, is_out, OUTSIDE_SHARE, rate)
     usual = forecast.noise * track.residual_variance
     is_out = step.residual**2 > track.residual_reach**2 * usual
-    track.residual_reach = _reach(track.residual_reach, is_out, rate)
+    track.residual_reach = _reach(track.residual_reach, is_out, FAR_OUTSIDE_SHARE, rate)
 
 
 @inner_kernel(inline="llvm")
@@ -451,8 +453,11 @@ def _learn_baseline(
         track.drift += weight * (change + (0.0 if track.streak else beyond))
         return
     track.drift = 0.0
-    track.level += weight * max(rate, 1 / (track.settled + 2)) * residual
-    track.trend += weight * rate * rate / TREND_DAMPING * residual / (track.cadence or 1.0)
+    # While it is young, the gains are near those of a line fitted to all events so far.
+    young = 1 / (track.seen + PRIOR_EVENTS)
+    track.level += weight * max(rate, YOUNG_GAIN * young, 1 / (track.settled + 2)) * residual
+    gain = max(rate * rate / TREND_DAMPING, (YOUNG_GAIN + 1) * young * young)
+    track.trend += weight * gain * residual / (track.cadence or 1.0)
 
 
 @inner_kernel(inline="llvm")
