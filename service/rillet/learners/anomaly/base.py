@@ -61,6 +61,8 @@ class Detector(Learner[DetectorSpec]):
     """Events that a baseline needs before it can flag."""
     highest_score: ClassVar[float] = math.inf
     """Higher scores are always flagged."""
+    plain_score: ClassVar[float] = math.inf
+    """Higher scores are flagged while a key is too young to have a sound threshold."""
     finds_own_faults: ClassVar[bool] = False
     """Whether `measure` finds all faults, and follows `direction`, without help from its scores."""
 
@@ -181,7 +183,7 @@ class Detector(Learner[DetectorSpec]):
             wanted = (findings.shares * ~is_unwanted).sum(axis=1)
             scores *= wanted >= MIN_WANTED_SHARE * findings.shares.sum(axis=1)
         flags, (ratios, surprises) = np.zeros(batch.size, np.bool_), np.zeros((2, batch.size))
-        rule = spec.alert_rate, self.highest_score, self.warm_up // 2, learn
+        rule = spec.alert_rate, self.highest_score, self.plain_score, self.warm_up // 2, learn
         flag(self.tails.rows(), baselines, scores, verdicts, *rule, flags, ratios, surprises)
         if learn and not self.finds_own_faults:
             self.alarms.grow(self.capacity)
@@ -234,7 +236,9 @@ class Detector(Learner[DetectorSpec]):
             if not ready:
                 answer["events_needed"] = self.warm_up - seen
             answers.append(answer)
-        if len(set(names.values())) < len(names):
+        columns = outputs["reason_columns"]
+        is_twice = held & (columns == np.roll(columns, 1, axis=1)) & np.roll(held, 1, axis=1)
+        if len(set(names.values())) < len(names) or np.count_nonzero(is_twice):
             for answer in answers:
                 answer["reasons"] = _merged(answer["reasons"])
         return answers
@@ -302,7 +306,7 @@ def _merged(reasons: list[Json]) -> list[Json]:
     merged: dict[str, Json] = {}
     for reason in reasons:
         if (first := merged.setdefault(reason["field"], reason)) is not reason:
-            first["share"] = round(first["share"] + reason["share"], 3)
+            first.update(reason | first | {"share": round(first["share"] + reason["share"], 3)})
     return sorted(merged.values(), key=lambda reason: -reason["share"])
 
 
