@@ -1,13 +1,15 @@
 """Queries in, replies out."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from rillet.events.texts import Texts
 from rillet.kernels import U64
 from rillet.learners.base import Json
+from rillet.learners.common.blobs import Blobs
 from rillet.learners.common.ids import NONE
 from rillet.learners.recommend.blend import NEXT_VISIT
 from rillet.learners.recommend.catalogue import Catalogue
@@ -27,6 +29,31 @@ class Ranked(NamedTuple):
     is_personal: bool
     """Whether anything known of the user or the visit led to them."""
     is_new_visit: bool
+
+
+class _FixedTypes:
+    """Calls a kernel whose arguments always have the same types.
+
+    Numba would work them out for each call, which for a model's many arrays takes 20 µs.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._compiled is None:
+            self._compiled = self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        return self._compiled(*arguments)
+
+
+_make_list = _FixedTypes(make_list)
+
+
+def _read(texts: Blobs, rows: Iterable[int]) -> dict[int, str]:
+    """For a few rows, this is several times as fast as `Blobs.get`."""
+    data, firsts, lengths = texts.data.data, texts.firsts.data, texts.lengths.data
+    return {row: str(data[firsts[row] : firsts[row] + lengths[row]], "utf-8") for row in rows}
 
 
 class Lister:
@@ -68,25 +95,23 @@ class Lister:
         if query.candidate == ():
             return Ranked([], False, False)
         listings, user_hash = self._catalogue.listings(), self._hashes[user : user + 1]
-        count = make_list(memory.model(), listings, user_hash, time, self._request, work)
+        count, sources, case = _make_list(
+            memory.model(), listings, user_hash, time, self._request, work
+        )
         page = work.picks[query.offset : count]
-        reasons, tally = work.reasons[: len(page)], work.search.tally[0]
-        sources = int(tally["sources"])
-        named = int(reasons.max()) + 1 if sources > len(page) > 0 else sources
-        rows = work.search.sources["row"][:named]
-        if self._names:
-            names = memory.item_names.get(np.ascontiguousarray(rows)).strings()
-            names += map(self._names.__getitem__, page["item"].tolist())
-        else:
-            names = memory.item_names.get(np.concatenate([rows, page["ref"]])).strings()
-        ranked = zip(names[named:], page["score"].tolist(), reasons.tolist(), strict=True)
+        picks, reasons = page.tolist(), work.reasons[: len(page)].tolist()
+        names = _read(memory.item_names, {row for _, _, row in picks}.union(*reasons) - {NONE})
         items = [
-            {"item": name, "score": score, "because": [names[at] for at in because if at != NONE]}
-            for name, score, because in ranked
+            {
+                "item": self._names[item] if row == NONE else names[row],
+                "score": score,
+                "because": [names[source] for source in because if source != NONE],
+            }
+            for (score, item, row), because in zip(picks, reasons, strict=True)
         ]
         if query.fields:
             self._add_fields(items, np.ascontiguousarray(page["item"]))
-        return Ranked(items, sources > 0, bool(tally["case"] == NEXT_VISIT))
+        return Ranked(items, sources > 0, case == NEXT_VISIT)
 
     def _add_fields(self, items: list[Json], hashes: U64) -> None:
         catalogue, fields = self._catalogue, self._query.fields
