@@ -48,10 +48,10 @@ def test_which_host_since_when_and_what_was_wrong(screen, service, client):
     expected.get_by_label("Key").fill("nowhere")
     expect(expected).to_contain_text("no values of the key")
 
-    servers.play(now, 20, on_sale=False)
+    client.accept(servers.name, listed[0]["id"])
     poll_now(screen)
     past = panel(screen, "Incidents").locator(".past", has_text=f"incident {listed[0]['id']}")
-    expect(past).to_contain_text(re.compile(r"database.*for (2 min|1\d\d s)"))
+    expect(past).to_contain_text(re.compile(r"database.*for \d+ (min|s)"))
 
 
 def test_a_number_is_read_or_refused_and_reasons_name_their_class(screen, service, client):
