@@ -8,13 +8,14 @@ import numpy as np
 from rillet.events.as_sent import rows_as_json
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown, too_many_fields
+from rillet.events.category_texts import CATEGORY_TEXTS, read_category_texts
 from rillet.events.cells import MEMBERS, NO_TEXT, Grid, Problem, number_text
 from rillet.events.faults import GIVEN_TWICE, describe, no_faults, note_fault
 from rillet.events.features import NO_CELL, read_features
 from rillet.events.layout import arrange
 from rillet.events.plan import Plan, plan_for
-from rillet.events.roles import Source, read_amounts, read_ids, read_labels
-from rillet.events.schema import AS_SENT, Role, Schema
+from rillet.events.roles import Source, read_amounts, read_ids, read_labels, read_offsets
+from rillet.events.schema import AS_SENT, GAP, UTC_OFFSET, Role, Schema
 from rillet.events.spelling import spell_numbers
 from rillet.events.texts import Texts
 from rillet.events.values import BLANK, read_values
@@ -54,6 +55,10 @@ def assemble(grid: Grid, schema: Schema, limits: Limits) -> Batch | Rejection:
         grid.cells, plan, values, timestamps, schema.non_negative, faults, limits
     )
     batch = Batch(grid.size, *arrange(entries, plan))
+    if schema.category_texts:
+        batch.ids[CATEGORY_TEXTS] = read_category_texts(
+            grid.cells, plan.rules.modes, values, grid.size
+        )
     breaches: list[_Breach] = []
     for role in schema.roles:
         if _read_role(role, schema, source, plan, picked, batch) and role.required:
@@ -117,6 +122,10 @@ def _read_role(
         batch.labels, missing = read_labels(source, cells[0], is_category)
     else:
         batch.amounts[role.name], missing = read_amounts(source, cells[0], role.type == "time")
+        if role.keeps_offset:
+            batch.amounts[UTC_OFFSET] = read_offsets(source, cells[0])
+        if role.has_gaps:
+            batch.amounts[GAP] = np.isnan(batch.amounts[role.name]).astype(np.float64)
     return missing
 
 

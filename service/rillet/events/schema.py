@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 FeatureType = Literal["number", "category", "text", "time"]
+UTC_OFFSET, GAP = "utc_offset", "gap"
 AS_SENT = "as_sent"
 
 _STEP = re.compile(r"[.\[]")
@@ -67,6 +68,10 @@ class Role:
     minimum: float | None = None
     is_shared: bool = False
     """The field is read as a feature too, and variants of one model can differ in such roles."""
+    keeps_offset: bool = False
+    """A time's offset from UTC is read too, as the amount UTC_OFFSET."""
+    has_gaps: bool = False
+    """Rows without this number are marked in the amount GAP, and counted in the reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +89,8 @@ class Schema:
     """Refuses negative features, and derives none from date-times."""
     unread: frozenset[str] = frozenset()
     """Left out too, but by exact name: `price` may be the target and `price.last` a feature."""
+    category_texts: bool = False
+    """Short categories are carried as text too, and not only as hashes."""
     keeps_text: bool = False
     """Adds each row's features as they were sent, in JSON, to the batch's ids under AS_SENT."""
 

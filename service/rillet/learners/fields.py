@@ -115,16 +115,20 @@ class Columns(Stateful):
             self._column(name) != _UNKNOWN or source_field(name) in self._sources for name in names
         )
 
-    def translate(self, batch: Batch) -> Batch:
-        """The batch in these columns, less the fields that have none. Changes nothing."""
+    def translate(self, batch: Batch, keeps_unknown: bool = False) -> Batch:
+        """The batch in these columns. Other fields are dropped, or follow them. Changes nothing."""
         if batch.fields == self.names[: len(batch.fields)]:
             return replace(batch, fields=self.names)
         own = self._numbers
         columns = [own[name] if name in own else self._column(name) for name in batch.fields]
-        moves, drop_unknown = np.array(columns, np.int32), _UNKNOWN in columns
+        moves, drop_unknown, names = np.array(columns, np.int32), _UNKNOWN in columns, self.names
+        if drop_unknown and keeps_unknown:
+            unknown = np.flatnonzero(moves == _UNKNOWN)
+            moves[unknown], drop_unknown = np.arange(len(unknown)) + len(names), False
+            names = names + [batch.fields[column] for column in unknown]
         numbers = batch.numbers.moved(moves, drop_unknown)
         tokens = batch.tokens.moved(moves, drop_unknown)
-        return replace(batch, fields=self.names, numbers=numbers, tokens=tokens)
+        return replace(batch, fields=names, numbers=numbers, tokens=tokens)
 
     def learn(self, batch: Batch) -> Batch:
         """Gives new fields their columns, then translates."""
@@ -227,11 +231,12 @@ class Fields(Columns):
                 rows["number"], rows["category"] = numbers, tokens
         # Text of several words is a category as well.
         rows["category"] = max(rows["category"] - rows["text"], 0)
-        present = sum(rows.values())
+        present, words = sum(rows.values()), derived_field(name, "words")
+        counts = [self._distinct(column) for column in columns if self.names[column] != words]
         return {
             "name": name,
             "type": max(rows, key=rows.__getitem__),
             "read_as": {kind: count for kind, count in rows.items() if count},
             "missing": self.rows - present,
-            "distinct": min(max(map(self._distinct, columns)), present),
+            "distinct": min(max(counts, default=0), present),
         }
