@@ -31,6 +31,9 @@ MIGRATED = re.compile(
     # These gained a place for the steady answer, and the trail lost its largest steps.
     r"|.*\.(interval\.tracked|plain_stack\.\w+|referee\.(typical_losses|standings|clocks))"
     r"|.*\.trail\.columns"
+    # A detector's one threshold became one for each key, and a series' three forecasters one.
+    r"|.*\.(threshold\.[\w.]+|unjudged_scores)"
+    r"|.*\.tables\.(courses|spreads|forecasters|bins|noise|envelopes|episodes)"
     # A pickle's bytes differ each time that it is made.
     r"|.*\.pickle"
 )
@@ -43,6 +46,28 @@ def within_rounding(expected):
     if isinstance(expected, list):
         return [within_rounding(value) for value in expected]
     return pytest.approx(expected, rel=1e-3, abs=1e-4) if isinstance(expected, float) else expected
+
+
+def as_saved(answers, path):
+    """Anomaly models' answers have since gained expected values."""
+    if isinstance(answers, list):
+        return [as_saved(answer, path) for answer in answers]
+    if not (isinstance(answers, dict) and path.match("format-1/anomaly-*")):
+        return answers
+    added = {"value", "expected", "low", "high"}
+    kept = {key: as_saved(value, path) for key, value in answers.items() if key not in added}
+    if "ready" in kept and path.match("anomaly-series.*"):
+        kept["score"] = _Near(kept["score"])
+    return kept
+
+
+class _Near(float):
+    """The one baseline that took the place of a series' blend is within a quarter of a sigma."""
+
+    def __eq__(self, approximate):
+        return abs(self - approximate.expected) < 0.25
+
+    __hash__ = None
 
 
 def test_every_algorithm_has_a_fixture():
@@ -102,21 +127,22 @@ def test_every_stored_value_is_kept_or_migrated(fixture):
 def test_a_checkpoint_answers_as_it_did(api, redis_server, path, fixture, name):
     fixture.put(redis_server.client, name, with_log=False)
     answers = checkpoint_answers(api, f"/v1/models/{name}", fixture.questions)
-    assert answers == within_rounding(json.loads(answers_path(path).read_text()))
+    assert as_saved(answers, path) == within_rounding(json.loads(answers_path(path).read_text()))
 
 
-def test_an_export_answers_as_it_did(api, fixture, name):
+def test_an_export_answers_as_it_did(api, path, fixture, name):
     if not fixture.export:
         pytest.skip("River-backed models could not be imported when this one was saved")
     ok(api.put(f"/v1/models/{name}/import", content=fixture.export), 201)
     imported = predictions(api, f"/v1/models/{name}", fixture.questions)
-    assert imported == within_rounding(fixture.answers["live"])
+    assert as_saved(imported, path) == within_rounding(fixture.answers["live"])
 
 
-def test_its_log_is_replayed_and_it_goes_on_learning(api, redis_server, fixture, name):
+def test_its_log_is_replayed_and_it_goes_on_learning(api, redis_server, path, fixture, name):
     """Today's rules learn the log, so only counts have to be what they were."""
     fixture.put(redis_server.client, name)
     answers = interview(api, f"/v1/models/{name}", fixture.questions, fixture.more_events)
+    answers = as_saved(answers, path)
     for count in "events", "labelled", "events after more":
         assert answers.get(count) == fixture.answers.get(count)
     assert [*map(set, answers["live"])] == [*map(set, fixture.answers["live"])]

@@ -2,8 +2,12 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
+from sklearn.ensemble import IsolationForest
+from sklearn.metrics import roc_auc_score
 
-from tests.learners.anomaly.streams import detector, flags, noise, rows
+from tests.learners.anomaly.streams import detector, flags, noise, rows, scores
+from tests.learners.tables import events_of
 from tests.support import learn, predict
 
 
@@ -79,3 +83,41 @@ def test_an_unusual_hour_is_flagged():
     learn(model, [{"at": (day + timedelta(n, hours=h)).isoformat()} for n, h in enumerate(hours)])
     asked = [{"at": "2026-03-01T03:00:00"}, {"at": "2026-03-01T10:00:00"}]
     assert blamed(predict(model, asked)) == ["at", None]
+
+
+@pytest.mark.parametrize("change", [{"status": 500}, {"temp": "ERROR"}, {"error": "disk full"}])
+def test_a_change_of_type_or_a_new_field_is_flagged(change):
+    events = [{"status": "ok", "temp": 60 + error} for error in noise(500).tolist()]
+    model = detector()
+    learn(model, events)
+    odd = [{"status": "ok", "temp": 60} | change]
+    assert blamed(predict(model, odd)) == blamed(learn(model, odd)) == [*change]
+
+
+def test_with_a_time_field_it_knows_what_is_normal_at_that_time():
+    hours = np.arange(0, 22 * 24 + 12, 1 / 12)
+    is_busy = (hours % 24 >= 9) & (hours % 24 < 17) & (hours // 24 % 7 < 5)
+    levels = noise(len(hours), 2) * [2, 1] + np.outer(is_busy, [50, 20]) + [20, 30]
+    start = datetime(2024, 1, 1)
+    events = [
+        {"at": (start + timedelta(hours=hour)).isoformat(), "cpu": cpu, "ms": ms, "status": "ok"}
+        for hour, (cpu, ms) in zip(hours.tolist(), levels.tolist(), strict=True)
+    ]
+    model = detector(time_field="at")
+    assert flags(learn(model, events))[-2016:].mean() < 0.015
+    noon = events[-1] | {"at": "2024-01-23T12:00:00"}
+    usual, night = predict(model, [noon | {"cpu": 70, "ms": 50}, noon | {"cpu": 20, "ms": 30}])
+    assert (usual["is_anomaly"], night["is_anomaly"]) == (False, True)
+    expected = {reason["field"]: reason["expected"] for reason in night["reasons"]}
+    assert expected["cpu"] == pytest.approx(70, abs=6)
+
+
+def test_fields_that_mostly_rest_do_not_drown_a_wide_event():
+    pixels, digits = load_digits(return_X_y=True)
+    is_odd = (digits < 3) | (digits > 5)
+    random = np.random.default_rng(0)
+    chosen = random.permutation([*np.flatnonzero(~is_odd), *np.flatnonzero(is_odd)[::60]])
+    answers = learn(detector(), events_of(pixels[chosen]))
+    forest = -IsolationForest(random_state=0).fit(pixels[chosen]).score_samples(pixels[chosen])
+    ours, theirs = (roc_auc_score(is_odd[chosen], each) for each in (scores(answers), forest))
+    assert ours > theirs - 0.05

@@ -90,3 +90,50 @@ def test_times_out_of_order_repeated_or_absurd_do_no_harm():
 def test_an_event_needs_its_value():
     with pytest.raises(Invalid, match="cpu"):
         learn(detector("series", value_field="cpu"), values([1]))
+
+
+def test_one_missing_value_is_a_gap_in_its_key():
+    model = detector("series", key_field="host")
+    answers = learn(model, [{"host": "a", "value": 1}, {"host": "b", "value": None}])
+    assert [answer["events_needed"] for answer in answers] == [20, 20]
+    asked = predict(model, [{"host": host, "value": 1} for host in "ab"])
+    assert [answer["events_needed"] for answer in asked] == [19, 20]
+
+
+def test_each_prediction_has_an_interval_that_holds():
+    times = np.arange(0, 12 * DAY, 300)
+    stream = wave(times) + noise(len(times))
+    answers = learn(detector("series"), series(times, stream))[-1000:]
+    expected, low, high = (np.array([a[n] for a in answers]) for n in ("expected", "low", "high"))
+    assert np.abs(expected - wave(times[-1000:])).mean() < 0.5
+    assert 0.85 < ((low <= stream[-1000:]) & (stream[-1000:] <= high)).mean() < 0.95
+
+
+@pytest.mark.parametrize("growth", [0, 0.05])
+def test_forecasts_follow_season_and_trend_with_intervals_that_hold(growth):
+    times, misses, covered = np.arange(0, 63 * DAY, 3600), [], []
+    stream = 100 + wave(times) + growth * times / 3600 + noise(len(times))
+    model = detector("series")
+    learn(model, series(times[:672], stream[:672]))
+    for origin in range(672, len(times), 24):
+        ahead, truth = model.learner.forecast(0, 3600.0 * np.arange(1, 25)), stream[origin:][:24]
+        misses.append(np.abs(ahead["expected"] - truth))
+        covered.append((ahead["low"] <= truth) & (truth <= ahead["high"]))
+        learn(model, series(times[origin:][:24], truth))
+    assert np.mean(misses) < 1.1
+    assert all(0.85 < np.mean(half) < 0.96 for half in np.hsplit(np.array(covered), 2))
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "series"])
+def test_changes_of_a_constant_are_ordered(algorithm):
+    model = detector(algorithm)
+    learn(model, values([2] * 200))
+    small, large = scores(predict(model, values([2.001, 2000])))
+    assert small < large
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "gaussian", "series"])
+def test_direction_leaves_the_other_way_alone(algorithm):
+    model = detector(algorithm, direction="up")
+    learn(model, values(noise(300)))
+    assert flags(predict(model, values([20, -20]))).tolist() == [True, False]

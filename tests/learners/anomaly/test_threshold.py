@@ -1,52 +1,64 @@
+"""Each key's threshold: its own, steady under faults, and moved only a little by verdicts."""
+
 import numpy as np
 import pytest
-from sklearn.metrics import f1_score
 
-from rillet.learners.anomaly.threshold import Threshold, Tiers, best_f1_cut
-from tests.learners.anomaly.streams import noise
-
-
-def feed(threshold, scores, alert_rate=0.01):
-    return threshold.learn(scores, np.ones(len(scores), bool), None, alert_rate)
+from rillet.events.texts import Texts
+from rillet.learners.registry import parse_spec
+from tests.learners.anomaly.streams import detector, flags, noise, values
+from tests.support import learn, predict
 
 
-@pytest.fixture
-def settled():
-    threshold = Threshold(0.01, Tiers())
-    feed(threshold, np.abs(noise(20_000)))
-    return threshold
+def judge(model, event_ids, are_real):
+    return model.learner.judge(Texts.of(event_ids).hashes(), np.array(are_real, bool))
 
 
-def test_is_the_upper_quantile(settled):
-    assert settled.value == pytest.approx(2.576, abs=0.1)
+def flagged_ids(model, stream):
+    events = [event | {"event_id": f"e{row}"} for row, event in enumerate(values(stream))]
+    return [f"e{row}" for row in np.flatnonzero(flags(learn(model, events)))]
 
 
-def test_an_outage_does_not_raise_it_over_its_own_scores(settled):
-    assert feed(settled, np.full(20_000, 8.0)).all()
+def test_is_the_upper_quantile():
+    model = detector("gaussian")
+    learn(model, values(noise(20_000)))
+    assert model.summary()["threshold"] == pytest.approx(2.576, abs=0.15)
 
 
-def test_follows_scores_that_grow_for_good(settled):
-    assert feed(settled, 2 * np.abs(noise(30_000, seed=1)))[-10_000:].mean() < 0.015
+@pytest.mark.parametrize("algorithm", ["auto", "gaussian", "series"])
+def test_young_keys_flag_about_the_share_asked_for(algorithm):
+    rounds = noise(150, 300).tolist()
+    events = [{"host": host, "value": value} for row in rounds for host, value in enumerate(row)]
+    flagged = flags(learn(detector(algorithm, key_field="host", alert_rate=0.01), events))
+    assert 0.01 / 2 < flagged[20 * 300 :].mean() < 0.01 * 1.5
 
 
-def test_best_cut_matches_a_search_of_every_cut():
-    scores = noise(200).round(1)
-    confirmed = scores + noise(200, seed=1) > 1
-    best = max(f1_score(confirmed, scores >= cut) for cut in np.unique(scores))
-    assert f1_score(confirmed, scores > best_f1_cut(scores, confirmed)) == pytest.approx(best)
+def test_a_high_rate_holds_for_scores_with_a_long_tail():
+    stream = np.random.default_rng(0).lognormal(size=5000)
+    assert 0.07 < flags(learn(detector(alert_rate=0.1), values(stream))).mean() < 0.15
 
 
-def test_late_verdicts_raise_it_over_false_alarms(settled):
-    settled.judge(np.array([3.0, 3.2, 4, 8, 9, 10]), np.array([0, 0, 0, 1, 1, 1], bool))
-    assert settled.value == 6
+@pytest.mark.parametrize("algorithm", ["auto", "series"])
+def test_a_noisy_key_changes_nothing_for_another(algorithm):
+    quiet = values(noise(500), host="cpu")
+    errors = values(1000 * np.random.default_rng(0).poisson(0.02, 500), host="errors")
+    together = [event for pair in zip(quiet, errors, strict=True) for event in pair]
+    alone, shared = (detector(algorithm, key_field="host") for _ in range(2))
+    assert learn(shared, together)[::2] == learn(alone, quiet)
 
 
-def test_false_alarms_alone_raise_it(settled):
-    settled.judge(np.linspace(3, 4, 20), np.zeros(20, bool))
-    assert 3.5 < settled.value < 4
+@pytest.mark.parametrize("algorithm", ["auto", "series"])
+def test_false_verdicts_raise_it_but_mute_no_plain_fault(algorithm):
+    model = detector(algorithm, alert_rate=0.01)
+    event_ids = flagged_ids(model, noise(3000))[-25:]
+    before = model.summary()["threshold"]
+    assert judge(model, event_ids, np.arange(len(event_ids)) < 3).all()
+    assert before < model.summary()["threshold"] <= 2 * before
+    assert flags(predict(model, values([12]))).all()
 
 
-def test_confirmations_alone_do_not_raise_it(settled):
-    before = settled.value
-    settled.judge(np.array([8.0, 9, 10]), np.ones(3, bool))
-    assert settled.value == before
+def test_follows_a_new_rate_or_scale_after_false_verdicts():
+    model = detector()
+    judge(model, flagged_ids(model, noise(2000))[-12:], [False] * 12)
+    assert 0.003 < flags(learn(model, values(5 * noise(6000, seed=1))))[3000:].mean() < 0.015
+    model.learner.retune(parse_spec(model.spec.as_json() | {"alert_rate": 0.1}))
+    assert 0.07 < flags(learn(model, values(5 * noise(2000, seed=2)))).mean() < 0.15
