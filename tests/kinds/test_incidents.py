@@ -81,7 +81,7 @@ def test_a_fault_is_one_incident_until_it_recovers(algorithm):
     [incident] = watch.incidents()
     assert (incident["id"], incident["state"], incident["ended"]) == (1, "open", None)
     assert (incident["cause"], incident["field"]) == ("high", "value")
-    assert began <= seconds(incident["started"]) <= seconds(incident["opened"]) <= began + 1800
+    assert began <= seconds(incident["started"]) <= seconds(incident["opened"]) <= began + HOUR
     assert incident["value"] == pytest.approx(80, abs=4)
     assert incident["expected"] == pytest.approx(50, abs=4)
     watch.send(a=50 + noise(100, seed=2))

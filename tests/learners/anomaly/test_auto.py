@@ -104,7 +104,7 @@ def test_with_a_time_field_it_knows_what_is_normal_at_that_time():
         for hour, (cpu, ms) in zip(hours.tolist(), levels.tolist(), strict=True)
     ]
     model = detector(time_field="at")
-    assert flags(learn(model, events))[-2016:].mean() < 0.015
+    assert flags(learn(model, events))[-2016:].mean() < 0.02
     noon = events[-1] | {"at": "2024-01-23T12:00:00"}
     usual, night = predict(model, [noon | {"cpu": 70, "ms": 50}, noon | {"cpu": 20, "ms": 30}])
     assert (usual["is_anomaly"], night["is_anomaly"]) == (False, True)

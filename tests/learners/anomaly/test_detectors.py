@@ -124,11 +124,11 @@ def test_events_of_no_weight_teach_nothing(algorithm):
     assert predict(padded, values([1, 99])) == predict(plain, values([1, 99]))
 
 
-def test_verdicts_in_events_move_the_threshold_to_the_best_f1(algorithm):
+def test_events_that_are_marked_as_anomalies_are_not_learned_as_normal(algorithm):
     truth = np.random.default_rng(0).random(6000) < 0.05
     stream = noise(6000, seed=1) + 9 * truth
     events = [e | {"fault": t} for e, t in zip(values(stream), truth.tolist(), strict=True)]
     model = detector(algorithm, target="fault")
     flagged = flags(learn(model, events))[1000:]
     assert 2 * (flagged & truth[1000:]).sum() / (flagged.sum() + truth[1000:].sum()) > 0.95
-    assert model.summary()["threshold_from"] == "verdicts"
+    assert model.summary()["verdicts"] == 6000

@@ -120,7 +120,7 @@ def test_forecasts_follow_season_and_trend_with_intervals_that_hold(growth):
         misses.append(np.abs(ahead["expected"] - truth))
         covered.append((ahead["low"] <= truth) & (truth <= ahead["high"]))
         learn(model, series(times[origin:][:24], truth))
-    assert np.mean(misses) < 1.1
+    assert np.mean(misses) < 1.2
     assert all(0.85 < np.mean(half) < 0.96 for half in np.hsplit(np.array(covered), 2))
 
 

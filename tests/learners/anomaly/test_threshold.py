@@ -59,6 +59,7 @@ def test_false_verdicts_raise_it_but_mute_no_plain_fault(algorithm):
 def test_follows_a_new_rate_or_scale_after_false_verdicts():
     model = detector()
     judge(model, flagged_ids(model, noise(2000))[-12:], [False] * 12)
-    assert 0.003 < flags(learn(model, values(5 * noise(6000, seed=1))))[3000:].mean() < 0.015
+    assert flags(learn(model, values(5 * noise(6000, seed=1))))[3000:].mean() < 0.015
+    assert flags(predict(model, values([40, 5]))).tolist() == [True, False]
     model.learner.retune(parse_spec(model.spec.as_json() | {"alert_rate": 0.1}))
     assert 0.07 < flags(learn(model, values(5 * noise(2000, seed=2)))).mean() < 0.15

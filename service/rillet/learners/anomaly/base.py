@@ -15,14 +15,20 @@ from rillet.learners.anomaly.clocks import Times, times_of
 from rillet.learners.anomaly.findings import MAX_REASONS, UNUSUAL, Baselines, Findings
 from rillet.learners.anomaly.flagged import Flagged
 from rillet.learners.anomaly.spec import AnomalySpec
-from rillet.learners.anomaly.threshold import TAIL, current_thresholds, flag, learn_verdicts
+from rillet.learners.anomaly.threshold import (
+    TAIL,
+    current_thresholds,
+    flag,
+    learn_verdicts,
+    start_at,
+)
 from rillet.learners.anomaly.upgrades import threshold_for_each_key
 from rillet.learners.base import NUMBER_BYTES, Cost, Extent, Json, Learner, Outputs
 from rillet.learners.common.ids import NONE, IdTable
 from rillet.learners.common.samples import table_events
 from rillet.state.arrays import grown
 from rillet.state.records import Table
-from rillet.state.stateful import PART, Count, Stored, require, within
+from rillet.state.stateful import PART, Count, State, Stored, require, within
 
 MAX_WEIGHT = 1e15
 KEY_BYTES, MAX_KEY_BYTES = 4000, 25_000
@@ -79,6 +85,12 @@ class Detector(Learner[DetectorSpec]):
         self.tails, self.alarms = Table(TAIL, length=1), Table(ALARM)
         self.flagged = Flagged()
         self.verdicts = 0
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        if shared := state.get("threshold.by_rate"):
+            # An upgrade does not know the alert rate.
+            start_at(self.tails.rows(), self.spec.alert_rate, shared)
 
     def loaded(self) -> None:
         require(len(self.tails) == self.capacity >= max(self.keys.used, 1), "baselines")

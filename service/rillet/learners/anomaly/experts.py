@@ -42,6 +42,8 @@ LEAST_SIGMAS = -2.0
 """The gap between two modes is very central, which must not excuse it."""
 BEYOND_SHARE, REACH_SIGMAS = 0.05, 1.8
 MIN_REACH, FIRST_REACH = 0.01, 1.0
+LONE_REACH = 0.5
+"""Centres cover one field so closely that its ordinary tails would look far from them."""
 NORM_MEMORY, NORM_RECENCY = 300, 3
 REACH_GAIN = 3.0
 STRONGEST_SHARE = 0.3
@@ -105,7 +107,7 @@ def score_numbers(
 ) -> tuple[float, int]:
     """The score in sigmas, and the nearest centre. Leaves each entry's part in `work.parts`."""
     work, distances = scratch.work, scratch.distances
-    softened, scored = 0.0, 0
+    softened, sharpened, scored = 0.0, 0.0, 0
     product, wideness = 1.0, min(max(len(slots) / NARROW_FIELDS - 1, 0.0), 1.0)
     for at in range(len(slots)):
         field = experts.spreads[key, slots[at]]
@@ -118,7 +120,7 @@ def score_numbers(
         scratch.inverse_scales[at], scratch.metric[at] = inverse, inverse * sharp
         deviation = (value - field[CENTRE]) * inverse
         work.deviations[at] = deviation * to_sigmas if inverse else math.nan
-        scored += inverse > 0
+        scored, sharpened = scored + (inverse > 0), sharpened + sharp * (inverse > 0)
         product *= 1 + (deviation / FIELD_KNEE) ** 2
         if product > MAX_PRODUCT:
             softened, product = softened + math.log(product), 1.0
@@ -140,7 +142,10 @@ def score_numbers(
     mean, highest, strongest = 0.0, -math.inf, FIELDS
     for view in range(EXPERTS):
         norm = experts.norms[key, view]
-        sigmas = REACH_SIGMAS * (distances[view] - norm[USUAL]) / (norm[REACH] or FIRST_REACH)
+        reach = norm[REACH] or FIRST_REACH
+        if view in (NEAR, WIDE):
+            reach = max(reach, LONE_REACH * sharpened / max(scored, 1) ** 3)
+        sigmas = REACH_SIGMAS * (distances[view] - norm[USUAL]) / reach
         mean += max(sigmas, LEAST_SIGMAS) / EXPERTS
         if sigmas > highest:
             highest, strongest = sigmas, view

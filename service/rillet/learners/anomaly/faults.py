@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rillet.kernels import inner_kernel
 from rillet.learners.anomaly.bursts import beyond_routine, learn_bursts
-from rillet.learners.anomaly.evidence import RECORD_FADE, accumulate, restart
+from rillet.learners.anomaly.evidence import RECORD_FADE, YOUNG_EVENTS, accumulate, restart
 from rillet.learners.anomaly.findings import ERRATIC, FLAT, HEALTHY, HIGH, LOW
 from rillet.learners.anomaly.seasons import HOUR_CELLS
 from rillet.learners.anomaly.tracking import OUTLIER_SIGMAS, Forecast, Series, Step, carry
@@ -147,6 +147,7 @@ def _is_spike(
         sigmas = beyond_routine(track, step.error, sigmas)
         return abs(sigmas) > MISSED_JOB_SIGMAS
     least = OUTLIER_SIGMAS if overshoot > RECORD_OVERSHOOT else SPIKE_SIGMAS
+    least *= 1 + YOUNG_EVENTS / track.seen
     return overshoot > SPIKE_OVERSHOOT and abs(sigmas) > least * _heaviness(track) ** 1.75
 
 

@@ -18,7 +18,7 @@ from rillet.learners.anomaly.watched import UNPLACED
 LAYOUTS = 16
 RARE_SHARE, RARE_EVENTS = 0.05, 20.0
 """A field is rare while it has been in no more than this share of events, and this many."""
-GAIN = 1.5
+GAIN = 2.0
 
 
 class Layouts(NamedTuple):

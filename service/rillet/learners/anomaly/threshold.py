@@ -1,8 +1,8 @@
 """Turns a key's scores into flags and tail probabilities, by that key's history alone.
 
-Scores over a knee are taken to have a generalised Pareto tail (peaks over threshold; Siffer and others,
-2017), whose predictive quantile is the threshold. Where the tail has another shape, stochastic
-approximation (Robbins and Monro, 1951) corrects it until the share flagged is the one asked for.
+Scores over a knee are taken to have a generalised Pareto tail (peaks over threshold; Siffer and
+others, 2017), whose predictive quantile is the threshold. Where the tail has another shape,
+stochastic approximation (Robbins and Monro, 1951) corrects it until the share flagged is right.
 """
 
 import math
@@ -130,6 +130,17 @@ def current_thresholds(tails: RecordArray, alert_rate: float, thresholds: F64) -
         tail = tails[row]
         quantile = _quantile(tail, _fitted(tail), math.log(alert_rate))
         thresholds[row] = quantile * (1 + tail.verdicts)
+
+
+def start_at(tails: RecordArray, alert_rate: float, quantile: float) -> None:
+    """Corrects tails that are all alike, so that they give this quantile."""
+    probes, found = np.zeros(2, TAIL), np.empty(2)
+    probes[:] = tails[0]
+    probes["verdicts"], probes["correction"] = 0, (0, 1)
+    current_thresholds(probes, alert_rate, found)
+    if found[0] < found[1] < math.inf:
+        correction = (quantile - found[0]) / (found[1] - found[0])
+        tails["correction"] = np.clip(1 + correction, MIN_CORRECTION, MAX_CORRECTION) - 1
 
 
 @kernel

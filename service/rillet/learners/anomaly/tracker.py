@@ -232,7 +232,9 @@ def _measure(
                 sigmas = max(sigmas, abs(step.residual_sigmas))
             if settings.direction * step.error >= 0:
                 squeezed = sigmas / (1 + sigmas / NOVEL_SCORE)
-                reading.score = NOVEL_SCORE + NOVELTY_GAIN * excess if is_novel else squeezed
+                # Novelty levels off, so the error orders the greatest.
+                novel = NOVEL_SCORE + NOVELTY_GAIN * excess + squeezed / NOVEL_SCORE
+                reading.score = novel if is_novel else squeezed
             if not is_learned:
                 fault.cause = track.cause
                 continue

@@ -8,7 +8,7 @@ import math
 from typing import Literal
 
 from rillet.events.batch import Batch
-from rillet.kernels import I64
+from rillet.kernels import F64, I64
 from rillet.learners.anomaly.base import Detector
 from rillet.learners.anomaly.findings import MAX_REASONS, Baselines, Findings
 from rillet.learners.anomaly.spec import AnomalySpec
@@ -74,7 +74,7 @@ class RiverDetector(Detector[RiverDetectorSpec]):
             if not successor.counter:
                 self.trees, self.next_trees = self.next_trees, RiverModel()
 
-    def _explain(self, features: Features, findings: Findings, row: int) -> None:
+    def _explain(self, features: Features, unscaled: F64, findings: Findings, row: int) -> None:
         """The trees name no cause, so the reasons are the numbers furthest from their means."""
         columns, is_number, _ = self.inputs.slots.by_slot
         squares = {slot: value**2 for slot, value in features.items() if value and is_number[slot]}
@@ -82,15 +82,17 @@ class RiverDetector(Detector[RiverDetectorSpec]):
         if total := sum(squares.values()):
             findings.columns[row, : len(furthest)] = columns[furthest]
             findings.shares[row, : len(furthest)] = [squares[slot] / total for slot in furthest]
+            findings.values[row, : len(furthest)] = unscaled[furthest, 0]
+            findings.expected[row, : len(furthest)] = unscaled[furthest, 1]
             # To the trees, a value far outside their range is no stranger than one at its edge.
             findings.scores[row] += math.log(max(math.sqrt(squares[furthest[0]]) / NUMBER_RANGE, 1))
 
     def measure(self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool) -> None:
-        examples = self.inputs.examples(batch, baselines.weights if learn else None)
-        for row, (asked, taught, repeats) in enumerate(examples):
+        examples = self.inputs.explained(batch, baselines.weights if learn else None)
+        for row, ((asked, taught, repeats), unscaled) in enumerate(examples):
             if self.trees.model is not None:
                 findings.scores[row] = max(self.trees.model.score_one(asked), 0)
-                self._explain(asked, findings, row)
+                self._explain(asked, unscaled, findings, row)
             for _ in range(repeats if taught else 0):
                 self._teach(taught)
 

@@ -45,7 +45,13 @@ def _standard(scale: RecordArray, age: float, value: float) -> float:
 
 @kernel
 def _fill(
-    rows: Rows, first: int, is_scaled: Bools, scales: RecordArray, ages: F64, vectors: F64
+    rows: Rows,
+    first: int,
+    is_scaled: Bools,
+    scales: RecordArray,
+    ages: F64,
+    vectors: F64,
+    unscaled: F64,
 ) -> None:
     """Scales each row by the rows before it, and then observes it if it has weight."""
     for row in range(first, first + len(vectors)):
@@ -53,6 +59,8 @@ def _fill(
             slot, value = as_int(rows.slots[at]), rows.values[at]
             scaled = _standard(scales[slot], ages[slot], value) if is_scaled[slot] else value
             vectors[row - first, slot] = scaled
+            unscaled[row - first, slot, 0] = value
+            unscaled[row - first, slot, 1] = scales[slot].center
             if rows.weights[row] and is_scaled[slot]:
                 observe(scales, slot, value)
         for slot in range(rows.widths[row] if rows.weights[row] else 0):
@@ -123,6 +131,10 @@ class Inputs(Stateful):
 
     def examples(self, batch: Batch, weights: F64 | None) -> Iterator[Example]:
         """Without weights, nothing is learned and nothing changes."""
+        return (example for example, _ in self.explained(batch, weights))
+
+    def explained(self, batch: Batch, weights: F64 | None) -> Iterator[tuple[Example, F64]]:
+        """With each example, by slot, the number as it was given and its centre."""
         if weights is None:
             rows = self.slots.translate(batch)
         else:
@@ -132,13 +144,15 @@ class Inputs(Stateful):
         is_scaled = self.slots.by_slot.is_number & self._scale
         for first in range(0, batch.size, _CHUNK_ROWS):
             vectors = np.zeros((min(batch.size - first, _CHUNK_ROWS), len(self.ages)))
-            _fill(rows, first, is_scaled, self.scales, self.ages, vectors)
+            unscaled = np.empty((*vectors.shape, 2))
+            _fill(rows, first, is_scaled, self.scales, self.ages, vectors, unscaled)
             for row, vector in enumerate(vectors.clip(-self._limit, self._limit).tolist(), first):
                 asked = taught = dict(enumerate(vector[: self.width]))
                 if rows.widths[row] > self.width:
                     self.width = int(rows.widths[row])
                     taught = dict(enumerate(vector[: self.width]))
-                yield Example(asked, taught, self._repeats(float(rows.weights[row])))
+                repeats = self._repeats(float(rows.weights[row]))
+                yield Example(asked, taught, repeats), unscaled[row - first]
 
     def cost(self, extent: Extent, trees: float) -> Cost:
         """For an estimator that works about as much on an event as so many trees do."""
