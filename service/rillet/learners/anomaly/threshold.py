@@ -182,9 +182,11 @@ def flag(
         if baselines.weights[at]:
             tail.verdicts *= 1 - VERDICT_FADE
             tail.run = tail.run + 1 if score > min(quantile, highest) else 0
-            is_chance = tail.run <= short_run and (ratios[at] < FAR_RATIO or short_run > SHORT_RUN)
-            if is_chance or tail.run % RUN_STRIDE <= 1:
-                if tail.deviation and tail.count >= MIN_SCORES:
-                    _correct(tail, tail.run > 0, alert_rate)
-                if score <= highest:
-                    _learn_score(tail, score, fitted[2])
+            is_near = ratios[at] < FAR_RATIO
+            is_chance = tail.run <= short_run and (is_near or short_run > SHORT_RUN)
+            is_learned = is_chance or tail.run % RUN_STRIDE <= 1
+            is_counted = is_learned or (is_near and tail.run < RUN_STRIDE)
+            if is_counted and tail.deviation and tail.count >= MIN_SCORES:
+                _correct(tail, tail.run > 0, alert_rate)
+            if is_learned and score <= highest:
+                _learn_score(tail, score, fitted[2])
