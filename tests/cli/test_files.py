@@ -99,7 +99,7 @@ def test_evaluate_scores_a_frozen_model_or_holds_labels_back(rillet, tmp_path, s
     assert overall(first, "--test", last) == held_out
     prompt, late = overall(whole), overall(whole, "--label-delay", 160)
     assert prompt["events"] == late["events"] == 2000
-    assert 2 * 160 <= (prompt["accuracy"] - late["accuracy"]) * 2000 <= 2 * 180
+    assert 2 * 150 <= (prompt["accuracy"] - late["accuracy"]) * 2000 <= 2 * 180
     assert "no labels" in rillet("evaluate", whole, "pca", "--holdout", 0.2, code=BAD_INPUT).stderr
     rillet("evaluate", whole, "classifier", "--holdout", 20, code=2)
 

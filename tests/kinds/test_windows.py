@@ -146,3 +146,12 @@ def test_an_ignored_key_is_read_from_a_table_too(api, create):
     model, table = create(**SPEC, ignore=["card"]), "card,at,y\nc1,1700000000,1\nc1,1700000001,0\n"
     ok(api.post(f"{model}/events", content=table, headers={"Content-Type": "text/csv"}))
     assert windows_of(api, model)[COUNT] == 2
+
+
+def test_an_anomaly_model_names_the_window_that_stands_out():
+    timeline = Timeline("anomaly", time_field="at", windows=[WINDOW], ignore=["card"])
+    events = payments(2000, 30, cards=50).to_dict("records")
+    timeline.write("learn", events)
+    burst = [events[-1] | {"at": events[-1]["at"] + 1 + n} for n in range(15)]
+    flagged = [answer for answer in timeline.write("learn", burst) if answer["is_anomaly"]]
+    assert flagged[-1]["reasons"][0]["field"] in (COUNT, SUM)

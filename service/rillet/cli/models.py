@@ -77,7 +77,7 @@ def delete(name: Name, yes: Yes = False, url: Url = None, as_json: AsJson = Fals
 
 def metrics(
     name: Name,
-    reset: Annotated[bool, typer.Option("--reset", help="Then start the scores again.")] = False,
+    reset: Annotated[bool, option("RESET", "Then start the scores again.", "--reset")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

@@ -51,15 +51,17 @@ def _value_hashes(field: str, value: str) -> list[int]:
 
 
 def _check_forgets(model: Model, field: str) -> None:
-    for variant in model.variants():
+    for variant in model.variants() if commands.FORGET_VALUE in model.kind.erasures else ():
         if field in variant.estimator.fields.names and not isinstance(variant.learner, Forgets):
             spec = variant.spec
             raise Invalid(f"the {spec.kind} algorithm {spec.algorithm} cannot forget a value")
-    names = {name for variant in model.variants() for name in variant.estimator.fields.names}
-    names.update(window.window.by for window in model.windows.all)
-    names.update(model.side.columns.names if isinstance(model.side, Pending) else ())
+    names = {window.window.by for window in model.windows.all}
+    if isinstance(model.side, Pending):
+        names.update(
+            model.side.columns.names, *(v.estimator.fields.names for v in model.variants())
+        )
     if field not in names:
-        raise NotFound(f"the model has never had a field {shown(field)}")
+        raise NotFound(f"the model keeps nothing by the values of a field {shown(field)}")
 
 
 @router.delete(f"{MODEL}/values/{{field:name}}/{{value:id}}", status_code=204)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field
 
 from rillet.events.schema import Role, Schema
-from rillet.learners.spec import FieldName, Purpose, Spec
+from rillet.learners.spec import FieldName, Purpose, Spec, Window, WindowedSpec
 
 AlertRate = Annotated[
     float, Field(ge=1e-6, le=0.5, description="The share of a key's events that is flagged.")
@@ -25,7 +25,7 @@ def _known_zone(name: str) -> str:
     raise ValueError("Input should be an IANA time zone, such as Europe/Paris")
 
 
-class AnomalySpec(Spec):
+class AnomalySpec(WindowedSpec):
     operating: ClassVar[frozenset[str]] = Spec.operating | {
         "alert_rate",
         "threshold",
@@ -71,11 +71,13 @@ class AnomalySpec(Spec):
         if self.key_field:
             fields = [self.key_field] if isinstance(self.key_field, str) else self.key_field
             roles.append(Role("key", tuple(fields), "id", required=True))
-        if self.time_field:
-            roles.append(Role("time", (self.time_field,), "time", keeps_offset=True))
         if self.target and purpose == "learn":
             roles.append(Role("target", (self.target,), "number"))
         return roles
+
+    def time_roles(self) -> list[Role]:
+        fields = (self.time_field,) if self.time_field else ()
+        return [Role("time", fields, "time", keeps_offset=True)] if fields else []
 
     def sign(self) -> int:
         return {"both": 0, "up": 1, "down": -1}[self.direction]
@@ -87,6 +89,7 @@ class AnomalySpec(Spec):
 
 class SeriesSpec(AnomalySpec):
     alert_rate: AlertRate = 0.001
+    windows: list[Window] = Field([], max_length=0, description="A series has only its value.")
     value_field: FieldName = Field("value", description="Holds the measurement.")
     time_field: FieldName | None = Field("timestamp", description="Holds the time of each event.")
     counter: bool = Field(

@@ -1,8 +1,8 @@
 """Turns a key's scores into flags and tail probabilities, by that key's history alone.
 
-Scores over a knee are taken to have a generalised Pareto tail (peaks over threshold; Siffer and others,
-2017), whose predictive quantile is the threshold. Where the tail has another shape, stochastic
-approximation (Robbins and Monro, 1951) corrects it until the share flagged is the one asked for.
+Scores over a knee are taken to have a generalised Pareto tail (peaks over threshold; Siffer and
+others, 2017), whose predictive quantile is the threshold. Where the tail has another shape,
+stochastic approximation (Robbins and Monro, 1951) corrects it until the share flagged is right.
 """
 
 import math
@@ -132,6 +132,17 @@ def current_thresholds(tails: RecordArray, alert_rate: float, thresholds: F64) -
         thresholds[row] = quantile * (1 + tail.verdicts)
 
 
+def start_at(tails: RecordArray, alert_rate: float, quantile: float) -> None:
+    """Corrects tails that are all alike, so that they give this quantile."""
+    probes, found = np.zeros(2, TAIL), np.empty(2)
+    probes[:] = tails[0]
+    probes["verdicts"], probes["correction"] = 0, (0, 1)
+    current_thresholds(probes, alert_rate, found)
+    if found[0] < found[1] < math.inf:
+        correction = (quantile - found[0]) / (found[1] - found[0])
+        tails["correction"] = np.clip(1 + correction, MIN_CORRECTION, MAX_CORRECTION) - 1
+
+
 @kernel
 def flag(
     tails: RecordArray,
@@ -171,9 +182,11 @@ def flag(
         if baselines.weights[at]:
             tail.verdicts *= 1 - VERDICT_FADE
             tail.run = tail.run + 1 if score > min(quantile, highest) else 0
-            is_chance = tail.run <= short_run and (ratios[at] < FAR_RATIO or short_run > SHORT_RUN)
-            if is_chance or tail.run % RUN_STRIDE <= 1:
-                if tail.deviation and tail.count >= MIN_SCORES:
-                    _correct(tail, tail.run > 0, alert_rate)
-                if score <= highest:
-                    _learn_score(tail, score, fitted[2])
+            is_near = ratios[at] < FAR_RATIO
+            is_chance = tail.run <= short_run and (is_near or short_run > SHORT_RUN)
+            is_learned = is_chance or tail.run % RUN_STRIDE <= 1
+            is_counted = is_learned or (is_near and tail.run < RUN_STRIDE)
+            if is_counted and tail.deviation and tail.count >= MIN_SCORES:
+                _correct(tail, tail.run > 0, alert_rate)
+            if is_learned and score <= highest:
+                _learn_score(tail, score, fitted[2])

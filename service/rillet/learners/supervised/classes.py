@@ -29,10 +29,7 @@ class Classes(Stateful):
         self.labels: list[Label] = []
         self._indices: dict[int | str, int] = {}
         self._keys: list[str] = []
-        self.last_in_order = UNKNOWN
-        """Of the first two classes. Numbers sort before text."""
-        self.are_names = False
-        """Whether those two are text that does not say which is the positive one."""
+        self._last_in_order, self._are_names = UNKNOWN, False
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,6 +44,16 @@ class Classes(Stateful):
         """Each label as the key of a JSON object."""
         return self._keys
 
+    @property
+    def last_in_order(self) -> int:
+        """Of the first two classes. Numbers sort before text."""
+        return self._last_in_order
+
+    @property
+    def are_names(self) -> bool:
+        """Whether those two are text that does not say which is the positive one."""
+        return self._are_names
+
     def add(self, label: Label) -> None:
         self._indices.setdefault(label_identity(label), len(self.labels))
         self.labels.append(label)
@@ -55,8 +62,8 @@ class Classes(Stateful):
             first, last = sorted(
                 map(label_identity, self.labels), key=lambda name: (isinstance(name, str), name)
             )
-            self.last_in_order = self._indices[last]
-            self.are_names = isinstance(first, str) and last not in _AFFIRMATIVE
+            self._last_in_order = self._indices[last]
+            self._are_names = isinstance(first, str) and last not in _AFFIRMATIVE
 
     def spelled(self, label: Label, default: Label | None) -> Label:
         """0 and 1 are the same classes as false and true, and a pair keeps to one spelling."""
