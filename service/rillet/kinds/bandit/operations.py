@@ -18,7 +18,7 @@ from rillet.events.texts import Texts, spans
 from rillet.kernels import I64, Bools
 from rillet.kinds.bandit.decisions import Decisions, Offers
 from rillet.kinds.labels import Labelling
-from rillet.kinds.supervised.feedback import with_ids
+from rillet.kinds.supervised.feedback import event_ids
 from rillet.kinds.supervised.pending import EVENT_BYTES, VALUE_BYTES
 from rillet.learners.base import Cost
 from rillet.learners.spec import Spec
@@ -63,7 +63,7 @@ class Decide(Operation):
 
     def apply(self, model: Model, part: Part, batch: Batch) -> Applied:
         decisions, firsts = _decisions(model), _first_rows(batch)
-        ids = with_ids(part, batch).ids["event_id"].take(firsts)
+        ids = event_ids(part, batch, firsts)
         keys = ids.hashes()
         new = np.flatnonzero(decisions.made.unseen(keys))
         offered, wanted = (batch.amounts[r][firsts].astype(np.int64) for r in ("offered", "wanted"))
@@ -80,9 +80,7 @@ class Decide(Operation):
 
     def answer_again(self, model: Model, part: Part, batch: Batch) -> Predictions:
         firsts = _first_rows(batch)
-        return self._answers(
-            model, batch, firsts, with_ids(part, batch).ids["event_id"].take(firsts)
-        )
+        return self._answers(model, batch, firsts, event_ids(part, batch, firsts))
 
     def _answers(self, model: Model, batch: Batch, firsts: I64, ids: Texts) -> Predictions:
         """A decision's first row has its id and its answer, and the others nothing."""

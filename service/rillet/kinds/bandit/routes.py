@@ -1,7 +1,8 @@
 """The route that decides. Rewards come through the route for labels."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from pydantic import BaseModel, ConfigDict
@@ -47,14 +48,13 @@ class _Raw(msgspec.Struct):
     context: msgspec.Raw = msgspec.Raw(b"{}")
 
 
-def _by_text(decision: Decision) -> dict[str, Id]:
-    ids = (one.id if isinstance(one, Action) else one for one in decision.actions)
-    by_text: dict[str, Id] = {}
-    for given in ids:
-        text = number_text(given) if isinstance(given, float) else str(given)
-        if text in by_text:
-            raise Invalid(f"the action {shown(text)} is offered twice", field="actions")
-        by_text[text] = given
+def _by_text(decision: Decision) -> dict[str, Any]:
+    ids = [one.id if type(one) is Action else one for one in decision.actions]
+    texts = [number_text(one) if type(one) is float else str(one) for one in ids]
+    by_text = dict(zip(texts, ids, strict=True))
+    if len(by_text) < len(ids):
+        [(twice, _)] = Counter(texts).most_common(1)
+        raise Invalid(f"the action {shown(twice)} is offered twice", field="actions")
     if decision.n > len(by_text):
         raise Invalid(f"n is {decision.n}, but {len(by_text)} actions are offered", field="n")
     return by_text
@@ -67,7 +67,7 @@ def _rows(decision: Decision, raw: _Raw) -> Iterator[bytes]:
         {ID_FIELD: decision.event_id, OFFERED_FIELD: len(raw.actions), WANTED_FIELD: decision.n}
     )
     yield bytes(raw.context)
-    yield from (b'{"action":%b}' % action for action in raw.actions)
+    yield b'{"action":%b}' % b'},{"action":'.join(raw.actions)  # type: ignore[arg-type]
 
 
 def _place(refusal: Invalid, decisions: list[Decision]) -> None:
@@ -81,7 +81,7 @@ def _place(refusal: Invalid, decisions: list[Decision]) -> None:
         row -= 2 + len(decision.actions)
 
 
-def _answer(logged: bytes, ids: dict[str, Id]) -> Json:
+def _answer(logged: bytes, ids: dict[str, Any]) -> Json:
     event_id, made = msgspec.json.decode(logged)
     if made is None:
         raise Conflict(f"the decision {shown(event_id)} was made, but is no longer kept")

@@ -11,8 +11,8 @@ from rillet.engine.model import Model
 from rillet.errors import NotFound
 from rillet.events.batch import Batch
 from rillet.events.schema import Role, Schema
-from rillet.events.texts import Texts
-from rillet.kernels import U64, Bools
+from rillet.events.texts import Texts, starts_of
+from rillet.kernels import I64, U64, Bools
 from rillet.kinds.labels import Labelling
 from rillet.kinds.supervised.pending import EVENT_BYTES, VALUE_BYTES, Pending
 from rillet.kinds.supervised.waiting import classes_of, waiting_of, waiting_spec
@@ -33,15 +33,20 @@ def _flagged(predictions: Predictions, pending: Pending, keys: U64) -> Predictio
     return [one[:-1] + _ENDINGS[flag] for one, flag in zip(predictions, flags, strict=True)]
 
 
-def with_ids(part: Part, batch: Batch) -> Batch:
-    """Ids are made from the request's key, so that a retry is given the same ones."""
-    given = batch.ids["event_id"]
+def event_ids(part: Part, batch: Batch, rows: I64) -> Texts:
+    """Of these rows. Ids are made from the request's key, so that a retry is given the same."""
+    given = batch.ids["event_id"] if len(rows) == batch.size else batch.ids["event_id"].take(rows)
     if given.present().all():
-        return batch
-    requests = zip(part.keys, part.sizes, strict=True)
-    first = part.first_row + 1
-    made = (f"{key:016x}-{first + row}" for key, size in requests for row in range(size))
-    ids = Texts.of(own or other for own, other in zip(given.strings(), made, strict=True))
+        return given
+    starts = starts_of(np.array(part.sizes))
+    requests = np.searchsorted(starts, rows, "right") - 1
+    numbers = (rows - starts[requests] + part.first_row + 1).tolist()
+    pairs = zip(given.strings(), requests.tolist(), numbers, strict=True)
+    return Texts.of(own or f"{part.keys[request]:016x}-{number}" for own, request, number in pairs)
+
+
+def _with_ids(part: Part, batch: Batch) -> Batch:
+    ids = event_ids(part, batch, np.arange(batch.size))
     return replace(batch, ids=batch.ids | {"event_id": ids})
 
 
@@ -66,7 +71,7 @@ class Remember(Operation):
 
     def apply(self, model: Model, part: Part, batch: Batch) -> Applied:
         """The live model's answer is kept for its metrics, whichever answer is given."""
-        waiting, batch = waiting_of(model), with_ids(part, batch)
+        waiting, batch = waiting_of(model), _with_ids(part, batch)
         detail, variant = part.args.get("detail", False), model.variant(part.args.get("challenger"))
         keys, predictions = batch.ids["event_id"].hashes(), []
         for span, rows in model.slices(batch, detail):
@@ -83,7 +88,7 @@ class Remember(Operation):
 
     def answer_again(self, model: Model, part: Part, batch: Batch) -> Predictions:
         """From the features that were kept, since a window now counts the event itself."""
-        waiting, batch = waiting_of(model), with_ids(part, batch)
+        waiting, batch = waiting_of(model), _with_ids(part, batch)
         detail, name = part.args.get("detail", False), part.args.get("challenger")
         name = name if name in model.challengers else None
         keys = batch.ids["event_id"].hashes()
