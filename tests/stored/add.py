@@ -31,7 +31,14 @@ def save(service, api, name, spec, path):
     ok(api.post(f"{model}/events", json=events[:300]))
     ok(api.put(f"{model}/snapshots/early"), 201)
     ok(api.put(f"{model}/challengers/twin", json=spec | {"seed": 1}), 201)
-    if "labels" in info["metrics"]:
+    if spec["kind"] == "bandit":
+        asked = {
+            "event_id": "waiting",
+            "context": {"width": 1},
+            "actions": [events[0]["action"], "z"],
+        }
+        ok(api.post(f"{model}/decide", json=asked))
+    elif "labels" in info["metrics"]:
         ok(api.post(f"{model}/predict?remember=true", json=events[0] | {"event_id": "waiting"}))
     if spec["kind"] == "recommender":
         ok(api.post(f"{model}/items", json={"item": "new", "categories": ["tea"], "price": 3}))

@@ -89,7 +89,8 @@ def interview(api, model, questions, more_events):
     if info["spec"]["kind"] == "anomaly":
         answers["flagged"] = len(ok(api.get(f"{model}/anomalies"))["anomalies"])
     if "labels" in info["metrics"]:
-        label = {"event_id": "waiting", "y": more_events[0]["y"]}
+        target = info["spec"].get("target", "reward" if info["spec"]["kind"] == "bandit" else "y")
+        label = {"event_id": "waiting", target: more_events[0][target]}
         answers["labelled"] = ok(api.post(f"{model}/labels", json=label))
     answers["events after more"] = ok(api.post(f"{model}/events", json=more_events))["events"]
     ok(api.post(f"{model}/snapshots/early/restore"))

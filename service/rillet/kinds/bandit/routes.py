@@ -67,7 +67,7 @@ def _rows(decision: Decision, raw: _Raw) -> Iterator[bytes]:
         {ID_FIELD: decision.event_id, OFFERED_FIELD: len(raw.actions), WANTED_FIELD: decision.n}
     )
     yield bytes(raw.context)
-    yield b'{"action":%b}' % b'},{"action":'.join(raw.actions)  # type: ignore[arg-type]
+    yield b'{"action":%b}' % b'},{"action":'.join(raw.actions)
 
 
 def _place(refusal: Invalid, decisions: list[Decision]) -> None:
