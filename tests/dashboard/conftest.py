@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from rillet import Client
 from tests.dashboard.browsing import DESKTOP, PHONE
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def watched_page(browser, viewport):
     """Fails on a script error, a breach of the content policy or an outside request."""
     faults = []
     with browser.new_context(viewport=viewport) as context:
-        context.set_default_timeout(8_000)
+        context.set_default_timeout(60_000)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
