@@ -161,6 +161,34 @@ def test_segments_say_what_sets_them_apart(screen, service, client):
     expect(panel(screen, "Number of clusters")).to_contain_text("clearest at k = 2")
 
 
+def test_a_bandit_shows_its_earnings_and_is_tried_without_deciding(screen, service, client):
+    client.create("offers", "bandit", default_reward=None, min_probability=0.1)
+    routes, best = ["north", "south"] * 20, {"north": "ferry", "south": "truck"}
+    for _ in range(8):
+        asked = [{"context": {"route": route}, "actions": ["ferry", "truck"]} for route in routes]
+        rewards = [
+            {"event_id": made["event_id"], "reward": 5 * (made["actions"][0]["id"] == best[route])}
+            for route, made in zip(routes, client.decide_many("offers", asked), strict=True)
+        ]
+        client.label("offers", rewards)
+    summary = client.summary("offers")
+    open_model(screen, service, "offers")
+    expect(screen.locator("article > header")).to_contain_text("beats baseline")
+    expect(panel(screen, "What it earned")).to_contain_text(
+        re.compile(
+            f"This bandit{summary['mean_reward']:.3g}.*at random2.* to .*Always (ferry|truck)"
+        )
+    )
+    shares = panel(screen, "Share of each action").locator(".numeric").all_inner_texts()
+    assert [float(share[:-1]) for share in shares] == pytest.approx(
+        [100 * action["share"] for action in summary["actions"]], abs=0.051
+    )
+    for route, action in best.items():
+        expect(try_out(screen, {"route": route})).to_contain_text(f"{action}is expected to earn")
+    expect(try_out(screen, {"actions": "ferry"})).to_contain_text("ferryis expected")
+    assert client.summary("offers") == summary
+
+
 def test_an_empty_model_has_first_steps_and_one_made_anew_has_new_inputs(screen, service, client):
     client.create("anew", "regressor", target="hours", **LINEAR)
     open_model(screen, service, "anew")

@@ -3,7 +3,7 @@
 import { el } from "./dom.js";
 import { number, percent, precisely } from "./format.js";
 import { traits } from "./learned.js";
-import { bars, facts, note } from "./widgets.js";
+import { bars, facts, note, numeric, table } from "./widgets.js";
 
 const MOST_BARS = 8;
 
@@ -88,4 +88,8 @@ function itemList({ items, strategy, visit, user: listed }, { request, titleOf }
 const VIEWS = { classifier: classification, regressor: estimate, anomaly: judgement, recommender: itemList };
 
 /** `context` has the `request`, the model's `summary` and `titleOf` an item. */
-export const answer = (kind, reply, context) => (VIEWS[kind] ?? placement)(reply, context);
+export const answer = (kind, reply, context) => [
+  (VIEWS[kind] ?? placement)(reply, context),
+  reply.windows && el("div.part", el("h3", "Windows"),
+    table(["Feature", numeric("Value")], Object.entries(reply.windows).map(([name, value]) => [name, number(value)]))),
+];

@@ -1,6 +1,7 @@
 // The page of one model.
 
 import { ApiError, ask } from "./api.js";
+import { actionShares, earnings } from "./bandit.js";
 import { titlesOf } from "./catalogue.js";
 import { Chart } from "./chart.js";
 import { curveChart } from "./curve.js";
@@ -37,7 +38,7 @@ export class ModelPage {
   #calibration = new Chart("Calibration", "calibration");
   #costs = new Chart("Number of clusters", "costs");
   #charts = [this.#curve, this.#thresholds, this.#calibration, this.#costs];
-  #steps = el("div.column.leading");
+  #leading = el("div.column.leading");
   #learned = el("div.column");
   #tables = el("div.column");
   #trialPlace = el("div.trial");
@@ -52,7 +53,7 @@ export class ModelPage {
     this.#incidents = new Incidents(name);
     const [curve, ...others] = this.#charts.map((chart) => chart.element);
     this.#body = el("div.columns", { hidden: true },
-      el("div.column", this.#steps, this.#incidents.element, curve, this.#learned, others, this.#tables),
+      el("div.column", this.#leading, this.#incidents.element, curve, this.#learned, others, this.#tables),
       el("div.column", this.#trialPlace, this.#side));
     this.element = el("article", { tabindex: -1 }, this.#head, this.#problem, this.#body);
   }
@@ -94,10 +95,12 @@ export class ModelPage {
       this.#trialPlace.replaceChildren(this.#trial.element);
     }
     this.#trial.update(spec, summary);
-    show(this.#steps, summary.events === 0 && panel("First steps", sendingSteps({ name: this.name, spec })));
+    show(this.#leading,
+      summary.events === 0 && panel("First steps", sendingSteps({ name: this.name, spec })),
+      kind === "bandit" && [panel("What it earned", earnings(summary)), panel("Share of each action", actionShares(summary))]);
     show(this.#learned,
       feed && panel("Flagged events", anomalyFeed(feed.anomalies)),
-      panel("What it learned", learned(summary, titleOf)));
+      kind !== "bandit" && panel("What it learned", learned(summary, titleOf)));
     show(this.#tables, panel("Scores", scores(metrics)), panel("Fields", fieldTable(summary.fields)));
     show(this.#side,
       panel("Challengers", challengerList(challengers, metrics)),

@@ -17,7 +17,7 @@ export function quality({ measure, higher_is_better, recent, recent_baseline, in
   const [value, baseline] = [recent[measure], recent_baseline[measure]];
   const isAlerts = measure === "alert_rate";
   // Beside an accuracy of 99.3%, one of 100% is no tie.
-  const room = higher_is_better && baseline > 0 && baseline <= 1 ? Math.min(baseline, 1 - baseline) : Math.abs(baseline);
+  const room = higher_is_better && measure !== "mean_reward" && baseline > 0 && baseline <= 1 ? Math.min(baseline, 1 - baseline) : Math.abs(baseline);
   let verdict;
   if (incidents?.open) verdict = chip(counted(incidents.open, "open incident"), "bad");
   else if (value == null || baseline == null) verdict = chip("no score yet");
@@ -28,7 +28,7 @@ export function quality({ measure, higher_is_better, recent, recent_baseline, in
   return {
     name: label(measure),
     value: score(measure, value),
-    versus: `${isAlerts ? "expected" : "baseline"} ${score(measure, baseline)}`,
+    versus: `${isAlerts ? "expected" : measure === "mean_reward" ? "at random" : "baseline"} ${score(measure, baseline)}`,
     verdict,
   };
 }

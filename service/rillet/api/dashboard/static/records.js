@@ -9,6 +9,7 @@ const LEAST_SHARE = 0.1; // Of a score, for a field to be named as its reason.
 const LEAST_COMPARED = 500; // As in metrics/comparison.py.
 const NEEDED = {
   anomaly: "events with a true or false verdict",
+  bandit: "rewards",
   recommender: "rated or sampled events",
 };
 const VERDICT_TONES = { better: "good", worse: "bad" };

@@ -11,6 +11,7 @@ const quoted = (name) => (/^\w[\w.-]*$/.test(name) ? name : `-- '${name.replaceA
 
 function neededColumns(spec) {
   const { kind, target, user_field, item_field, source_field, target_field, key_field, value_field } = lastStep(spec);
+  if (kind === "bandit") return ["action", "reward"];
   return [kind !== "anomaly" && target, user_field, item_field, source_field, target_field, key_field, value_field]
     .flat().filter(Boolean);
 }

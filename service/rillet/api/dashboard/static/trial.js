@@ -2,10 +2,13 @@
 
 import { answer } from "./answers.js";
 import { ApiError, ask } from "./api.js";
+import { decision, eventsFor, isOfAction } from "./bandit.js";
 import { titlesOf } from "./catalogue.js";
 import { el, show } from "./dom.js";
 import { lastStep } from "./quality.js";
 import { Misread, RequestEditor } from "./request.js";
+
+const WORDS = { recommender: ["Try recommendations", "Recommend"], bandit: ["Try a decision", "Compare"] };
 
 /** `{name, type}` of what a request can hold. A summary leaves out fields that have a role. */
 function inputsFor(spec, fields) {
@@ -17,7 +20,9 @@ function inputsFor(spec, fields) {
     { name: value_field, type: "number" },
     { name: time_field, type: "time" },
   ];
-  return [...roles.filter(({ name }) => name), ...fields];
+  if (kind === "bandit") roles.push({ name: "actions", type: "all, or a, b" });
+  const others = fields.filter(({ name }) => !roles.some((role) => role.name === name) && !(kind === "bandit" && isOfAction(name)));
+  return [...roles.filter(({ name }) => name), ...others];
 }
 
 const strongest = ({ weights, clusters }) =>
@@ -38,12 +43,12 @@ export class Trial {
 
   constructor(name, spec) {
     [this.#name, this.#kind] = [name, lastStep(spec).kind];
-    const lists = this.#kind === "recommender";
+    const [title, verb] = WORDS[this.#kind] ?? ["Try a prediction", "Predict"];
     this.#asJson.addEventListener("change", () => this.#switchEditor());
     this.element = el("form.panel",
-      el("h2", lists ? "Try recommendations" : "Try a prediction"),
+      el("h2", title),
       this.#editor.element,
-      el("div.actions", el("button", lists ? "Recommend" : "Predict"), el("label", this.#asJson, "Edit as JSON")),
+      el("div.actions", el("button", verb), el("label", this.#asJson, "Edit as JSON")),
       this.#result);
     this.element.addEventListener("submit", (event) => {
       event.preventDefault();
@@ -73,17 +78,22 @@ export class Trial {
     }
   }
 
+  async #answers(request, reply) {
+    const answers = reply.predictions ?? reply.lists ?? [reply];
+    const ids = answers.flatMap(({ items }) => items ?? []).flatMap(({ item, because }) => [item, ...because]);
+    const summary = this.#summary.steps?.at(-1) ?? this.#summary;
+    const context = { request, summary, titleOf: await titlesOf(this.#name, ids) };
+    return answers.map((one) => answer(this.#kind, one, context));
+  }
+
   async #submit() {
     try {
       const { text, content } = this.#editor.read();
-      const reply = await ask(this.#name, routeFor(this.#kind), text);
-      const answers = reply.predictions ?? reply.lists ?? [reply];
-      const ids = answers.flatMap(({ items }) => items ?? []).flatMap(({ item, because }) => [item, ...because]);
-      const summary = this.#summary.steps?.at(-1) ?? this.#summary;
-      const context = { request: content, summary, titleOf: await titlesOf(this.#name, ids) };
+      const events = this.#kind === "bandit" && eventsFor(content, this.#summary);
+      const reply = await ask(this.#name, routeFor(this.#kind), events ? JSON.stringify(events) : text);
       show(this.#result,
         reply.unknown_fields && el("p.notice.warn", `The model does not know: ${reply.unknown_fields.join(", ")}`),
-        answers.map((one) => answer(this.#kind, one, context)));
+        events ? decision(events, reply.predictions, this.#summary) : await this.#answers(content, reply));
     } catch (failure) {
       this.#fail(failure);
     }
