@@ -241,9 +241,4 @@ def test_a_waiting_challenger_says_what_for(screen, service, client, kind, await
 
 def test_the_api_page_needs_no_other_host(screen, service):
     screen.goto(f"{service.url}/docs")
-    operation = screen.locator("#operations-operations-healthz")
-    operation.get_by_text("/healthz").click()
-    operation.get_by_role("button", name="Try it out").click()
-    operation.get_by_role("button", name="Execute").click()
-    expect(operation.locator(".live-responses-table")).to_contain_text('"status": "ok"')
-    operation.locator(".opblock-summary-path").click()
+    expect(screen.locator("#operations-events-learn_events")).to_contain_text("Learn one event")

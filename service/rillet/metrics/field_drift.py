@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rillet.events.batch import Batch
-from rillet.events.schema import derived_field, source_field
+from rillet.events.schema import derived_field, is_computed, source_field
 from rillet.events.texts import mix
 from rillet.kernels import F64, I32, I64, U64, inner_kernel, kernel
 from rillet.learners.common.running import NOISE
@@ -189,9 +189,9 @@ def _next_shift(
 
 
 def _is_watched(name: str) -> bool:
-    """Features of a date-time are left out: the calendar always moves on."""
+    """Derived features are left out: the calendar always moves on, and windows fill up."""
     source = source_field(name)
-    return name in (source, derived_field(source, "words"))
+    return name in (source, derived_field(source, "words")) and not is_computed(name)
 
 
 class FieldDrift(Stateful):

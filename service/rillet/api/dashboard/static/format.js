@@ -3,7 +3,7 @@
 export const MISSING = "–";
 const SHARES = new Set([
   "accuracy", "alert_rate", "coverage", "cut_rate", "hit_rate", "precision", "recall", "retained_variance",
-  "next_click_hit_rate", "next_visit_hit_rate",
+  "next_click_hit_rate", "next_visit_hit_rate", "remembered_share",
 ]);
 const LABELS = { mae: "MAE", rmse: "RMSE", roc_auc: "ROC AUC", pr_auc: "PR AUC", f1: "F1" };
 const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];

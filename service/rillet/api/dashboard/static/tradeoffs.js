@@ -27,7 +27,7 @@ export function thresholdChart({ thresholds, threshold, calibration }, positive)
     data: [["Flagged", "faint"], ["Recall", "good"], ["Precision", "accent"]]
       .map(([name, tone]) => line(name, tone, x, column(thresholds, name.toLowerCase()), AS_SHARE)),
     layout: {
-      xaxis: { ...(isRare(calibration) ? { type: "log", dtick: 1 } : { range: [0, 1] }), title: { text: "Threshold" } },
+      xaxis: { ...(isRare(calibration) ? { type: "log", dtick: 1, tickformat: "~g" } : { range: [0, 1] }), title: { text: "Threshold" } },
       yaxis: { ...SHARE_AXIS, range: [0, 1.02] },
       shapes: [verticalMark(threshold)],
     },
