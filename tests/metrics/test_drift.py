@@ -153,3 +153,9 @@ def test_categories_text_and_vectors_shift_but_the_calendar_does_not():
     ]
     found = drifts_in(Columns().learn(batch_of(events, Schema())))
     assert sorted(drift["field"] for drift in found) == ["city", "note", "place"]
+
+
+def test_what_a_window_computes_is_not_watched():
+    rising = numbers(np.random.default_rng(0).normal(np.repeat([[0, 0], [5, 5]], 4000, axis=0)))
+    rising.fields[0] = "SINCE_LAST(card)"
+    assert {field for _, field in FieldDrift().shifts(rising, 0)} == {"x1"}
