@@ -108,7 +108,9 @@ def _event_body(chance, target):
         events = [event | {"event_id": chance.randrange(20)} for event in events]
     content_type = chance.choice([shapes.JSON, shapes.JSON, NDJSON, shapes.CSV, shapes.ARROW])
     if content_type in (shapes.CSV, shapes.ARROW):
-        flat = [{k: v for k, v in event.items() if not isinstance(v, list)} for event in events]
+        flat = [
+            {k: v for k, v in event.items() if not isinstance(v, list | dict)} for event in events
+        ]
         texts = [{name: str(value) for name, value in event.items()} for event in flat]
         table = texts if content_type == shapes.CSV else flat[:1]
         return content_type, _damaged(chance, shapes.body(table, content_type))

@@ -75,7 +75,7 @@ class CrashRun:
                 ledger.rows[marker] += size
                 if reply.get("duplicate"):
                     ledger.duplicates += 1
-                else:
+                elif reply["events"]:
                     ledger.spans.append((reply["events"] - size, reply["events"]))
 
     def teach(self, ledger, dice, marker, size, key):
@@ -180,7 +180,8 @@ class BanditRun(CrashRun):
             {"event_id": one["event_id"], "reward": dice.random() * one["actions"][0]["id"]}
             for one in made["decisions"]
         ]
-        return self._deliver(ledger, dice, "labels", rewards, f"{key}-rewards")
+        # Labels that are logged together report one total, which so tells of no span.
+        return self._deliver(ledger, dice, "labels", rewards, f"{key}-rewards") | {"events": None}
 
 
 RUNS = {"classifier": CrashRun, "bandit": BanditRun}

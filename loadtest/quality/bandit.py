@@ -66,14 +66,18 @@ def classes_as_actions(path):
     return (World(_records(rows), offers, right, right) for rows in (table, scaled))
 
 
-def featured(seed, decisions=20_000, actions=500, offered=50, width=8, delay=1000):
-    """The log odds of a reward are bilinear in the context and the action's features."""
+def featured(seed, is_curved=False, decisions=20_000, actions=500, offered=50, width=8, delay=1000):
+    """The log odds are bilinear in the context and the action's features, which suits LinUCB.
+
+    If `is_curved`, one feature is also best at a middling value, as a price is.
+    """
     random = np.random.default_rng(seed)
     contexts, features = (
         random.normal(size=(decisions, width)),
         random.normal(size=(actions, width)),
     )
     odds = (contexts @ random.normal(size=(width, width)) + random.normal(size=width)) @ features.T
+    odds -= is_curved * width / 2 * ((features[:, 0] - 0.5) ** 2 - 1)
     picks = random.random((decisions, actions)).argsort(axis=1)[:, :offered]
     means = 1 / (1 + np.exp(2.5 - np.take_along_axis(odds, picks, axis=1) * 1.2 / width))
     listed = [
@@ -119,6 +123,21 @@ def _listed(earned):
     return ", ".join(f"{name} {value:.3f}" for name, value in earned.items())
 
 
+def many_actions(api, spec):
+    for seed, shape in (4, "bilinear"), (5, "curved"):
+        world = featured(seed, shape == "curved")
+        with scratch_model(api, spec) as model:
+            earned = play(api, model, world)
+        here = _beside(world)
+        best, note = (
+            max(here, key=here.get),
+            f"{_listed(here)}; the best possible is {world.means.max(axis=1).mean():.3f}",
+        )
+        yield Result(
+            f"50 of 500, 1,000 late, {shape}", "mean reward", earned, best, here[best], note
+        )
+
+
 def score(api, folder, spec):
     spec, ratios = {"kind": "bandit"} | spec, {}
     pendigits = "pendigits", folder / "multiclass" / "pendigits.csv.gz"
@@ -134,16 +153,5 @@ def score(api, folder, spec):
     worst = max(ratios, key=ratios.get)
     note = f"geometric mean; worst {ratios[worst]:.3f} ({worst})"
     yield Result("all", "(1 - reward) / best peer's", geometric_mean(ratios.values()), note=note)
-    for seed in 1, 2:
-        world = featured(seed)
-        with scratch_model(api, spec) as model:
-            earned = play(api, model, world)
-        here = _beside(world)
-        best, note = (
-            max(here, key=here.get),
-            f"{_listed(here)}; the best possible is {world.means.max(axis=1).mean():.3f}",
-        )
-        yield Result(
-            f"50 of 500, 1,000 late, seed {seed}", "mean reward", earned, best, here[best], note
-        )
+    yield from many_actions(api, spec)
     yield from coverage(api, spec)

@@ -35,7 +35,7 @@ def before_each(monkeypatch, method, step):
 async def test_a_large_model_goes_on_learning_while_saved_and_then_writes_only_changes(
     worker, new_worker, redis, monkeypatch
 ):
-    await worker.send([{"v": [row, *range(100)]} for row in range(12_000)], "remember")
+    await worker.send([{"v": [row, *range(100)]} for row in range(16_000)], "remember")
     await worker.send(clicks(10))
     frozen_state, written, children = await worker.see(), [], []
     fork = os.fork

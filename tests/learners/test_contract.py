@@ -145,10 +145,12 @@ def test_memory_levels_off_under_ever_new_ids(cases):
         model = Estimator(capped(spec))
         if model.learner.is_pickled:
             continue
-        for turn in range(30):
+        # The trees of `auto` grow with the events until they reach their cap.
+        young = 30 if spec.algorithm != "auto" or spec.kind != "regressor" else 75
+        for turn in range(young):
             learn(model, with_new_ids(spec, events[:200], turn))
         settled = model.array_bytes()
-        for turn in range(30, 90):
+        for turn in range(young, young + 60):
             learn(model, with_new_ids(spec, events[:200], turn))
         assert model.array_bytes() <= 1.5 * settled
 

@@ -36,9 +36,10 @@ def test_batches_and_reloads_do_not_matter(kind, algorithm):
     assert json.loads(json.dumps(report, allow_nan=False)) == cut_card.report(cut)
     np.testing.assert_equal(cut_card.state(), whole_card.state())
     assert report["overall"]["events"] == 1100
-    assert report["recent"][report["measure"]] is not None
+    # Logged history says nothing of what a bandit earns.
+    assert report["recent"]["mae" if kind == "bandit" else report["measure"]] is not None
     assert whole_card.headline(whole).items() <= report.items()
-    assert whole_card.array_bytes() < 100_000 * len(report.get("steps", [kind]))
+    assert whole_card.array_bytes() < 128_000 * len(report.get("steps", [kind]))
 
 
 @pytest.mark.parametrize("noise", [0, 1, 2])

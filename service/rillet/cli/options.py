@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 COMPLETION_TIMEOUT_S = 1.0
 KINDS = (
-    *("classifier", "regressor", "clusterer", "anomaly", "recommender"),
+    *("classifier", "regressor", "clusterer", "anomaly", "recommender", "bandit"),
     *("pca", "nmf", "graph", "pipeline"),
 )
 _LIST_KEYS = frozenset({"ignore", "seen_types"})

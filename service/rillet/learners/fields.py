@@ -165,9 +165,14 @@ class Fields(Columns):
             self.ceilings = grown(self.ceilings, width, fill=_NO_HASH)
             self.sketches = grown(self.sketches, width, fill=_NO_HASH)
 
-    def learn(self, batch: Batch) -> Batch:
+    def meet(self, batch: Batch) -> Batch:
+        """Gives new fields their columns, and counts nothing."""
         batch = super().learn(batch)
         self._make_room()
+        return batch
+
+    def learn(self, batch: Batch) -> Batch:
+        batch = self.meet(batch)
         self.rows += batch.size
         for table, rows in (batch.numbers, self.number_rows), (batch.tokens, self.token_rows):
             if len(table.values):

@@ -25,7 +25,7 @@ from rillet.state.stateful import PART, Count, Stored, require
 LEAST_ANSWERS = 100_000
 _EXPECTED, _ACTION, _WEIGHT, _LINEUP, _POLICIES = range(5)
 """The columns kept of a choice. Each policy has two, and only a first choice has weights."""
-_MIXED_FROM_ROWS = 32
+_MIXED_FROM_ROWS, _SCALING_DRAWS = 32, 64
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -69,6 +69,11 @@ class Decisions(Waiting):
         is_wide = not self.ids.table.size or self.served.answers.shape[1] >= _POLICIES + 2
         require(kept >= self.made.table.used and is_wide, "decisions")
 
+    @property
+    def is_new(self) -> bool:
+        """Whether decisions still teach the numbers' scales, and so must come one at a time."""
+        return self.draws < _SCALING_DRAWS
+
     def default(self, model: Model) -> Any:
         return _bandit(model.live).spec.default_reward
 
@@ -85,6 +90,9 @@ class Decisions(Waiting):
         """None of them may have been made before."""
         keys, counts, starts, rows = offers
         rows, floor = model.windows.read(rows, model.clock), _bandit(model.live).floor
+        for variant in model.variants() if self.is_new else ():
+            sample = variant.selection.of(rows.take(starts[:-1] + self.draws % np.diff(starts)))
+            _bandit(variant).observe(variant.estimator.fields.meet(sample), rows.size)
         outputs, actions, ids = model.live.predict(rows), action_keys(rows), action_ids(rows)
         estimates, values = Estimates.of(outputs), outputs["value"]
         chances = first_chances(estimates, starts, floor)

@@ -68,10 +68,10 @@ class Decide(Operation):
         new = np.flatnonzero(decisions.made.unseen(keys))
         offered, wanted = (batch.amounts[r][firsts].astype(np.int64) for r in ("offered", "wanted"))
         most = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE * len(firsts) // max(batch.values, 1))
-        # Each decision's windows must count the ones before it.
-        step = 1 if model.windows.all else max(most // int(offered.max(initial=1)), 1)
-        for start in range(0, len(new), step):
-            some = new[start : start + step]
+        step = max(most // int(offered.max(initial=1)), 1)
+        while len(new):
+            # Each decision's windows must count the ones before it.
+            some, new = np.split(new, [1 if model.windows.all or decisions.is_new else step])
             starts, members = spans(firsts[some] + 2, offered[some])
             rows = joined(batch, np.repeat(firsts[some] + 1, offered[some]), members)
             decisions.decide(model, Offers(keys[some], wanted[some], starts, rows))

@@ -9,7 +9,7 @@ from rillet.events.batch import Batch
 from rillet.events.texts import Texts
 from rillet.kernels import F64, U64
 from rillet.learners.bandit import features, rewards
-from rillet.learners.bandit.features import OWN_SIZE, SHARED_SIZE, Known, Work
+from rillet.learners.bandit.features import OWN_SIZE, SHARED_SIZE, Known, Work, observe_rows
 from rillet.learners.bandit.policy import Floor
 from rillet.learners.bandit.rewards import Rewards
 from rillet.learners.bandit.spec import ACTION, BanditSpec
@@ -117,6 +117,13 @@ class Bandit(Learner[BanditSpec], Forgets):
 
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         return self._run(batch, NO_TARGETS)
+
+    def observe(self, batch: Batch, offered: int) -> None:
+        """Gives numbers a scale before any reward has come, so that exploring can go by them."""
+        self._reserve(len(batch.fields), 0, 0)
+        self.encoder.scale_waves(batch.fields)
+        self.status["offered"] = max(self.status["offered"].item(), offered)
+        observe_rows(self.encoder.scales, batch.numbers)
 
     def _reserve(self, columns: int, new_entries: int, new_blocks: int) -> None:
         self.encoder.reserve(max(columns, 1), new_entries)

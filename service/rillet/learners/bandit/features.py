@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rillet.events.batch import Sparse
 from rillet.kernels import F32, I32, I64, U64, Bools, as_int, inner_kernel, kernel
 from rillet.learners.bandit.kalman import Terms
 from rillet.learners.common.ids import NONE, find
@@ -20,6 +21,7 @@ from rillet.learners.supervised.encoding import (
     category_key,
     category_row,
     cross_key,
+    observe_numbers,
 )
 from rillet.learners.supervised.ridge import PROJECTIONS
 from rillet.state.records import RecordArray, record, uniform_record
@@ -36,10 +38,11 @@ ENTRY = record(place=np.float64, seen_at=np.float64)
 BIAS_KEY = np.uint64(0x5851F42D4C957F2D)
 _NUMBER = np.uint64(1 << 63)
 _MAX_CROSSES, _COMMON = 2048, 3
-_LEVEL_PRIORS, _FEATURED_LEVEL_PRIOR, _BIAS_PRIOR = (0.3, 1.0), 0.01, 0.03
-_INPUT_PRIOR, _BIN_PRIOR, _FEATURE_PRIOR, _CROSS_PRIOR = 0.3, 0.05, 0.25, 0.1
+_LEVEL_PRIORS, _POOLED_LEVEL, _BIAS_PRIOR = (0.3, 1.0), 0.001, 0.3
+_INPUT_PRIOR, _BIN_PRIOR = 0.3, 0.05
+_CONTEXT_PRIOR, _FEATURE_PRIOR, _CROSS_PRIOR = 0.1, 0.1, 0.3
 """Variances, in units of the noise's. The context's are shared out over its inputs."""
-_OWN_CONSTANT, _OWN_UNIT_SCALE = 0.5, 3.0
+_OWN_CONSTANT, _OWN_UNIT_SCALE, _SHARED_UNIT_SCALE = 0.5, 3.0, 0.4
 
 
 class Known(NamedTuple):
@@ -166,6 +169,7 @@ def read(
     row: int,
     action: np.uint64,
     sides: Bools,
+    pooling: float,
     events: float,
     work: Work,
 ) -> bool:
@@ -185,10 +189,8 @@ def read(
     work.counts[:], dense[:] = 0, 0
     level, bias = _entry(known, action, events), _entry(known, BIAS_KEY, events)
     for which in by_id, by_features:
-        is_featured = which == by_features and has_features
-        _add(
-            work, which, level, 1.0, _FEATURED_LEVEL_PRIOR if is_featured else _LEVEL_PRIORS[which]
-        )
+        is_pooled = which == by_features and has_features
+        _add(work, which, level, 1.0, _LEVEL_PRIORS[which] * _POOLED_LEVEL ** (is_pooled * pooling))
         _add(work, which, bias, 1.0, _BIAS_PRIOR)
     dense[0] = _OWN_CONSTANT
     for at in range(contexts):
@@ -202,24 +204,24 @@ def read(
             in_bin = cross_key(crossed, np.uint64(8 * (1 + value / (1.5 + abs(value)))))
             _add(work, by_id, _entry(known, in_bin, events), 1.0, _BIN_PRIOR * share)
         if has_features:
-            _add(work, by_features, entry, value, _CROSS_PRIOR * share)
-    crosses = 0
+            _add(work, by_features, entry, value, _CONTEXT_PRIOR * share * share)
+    crosses, own_share = 0, 1 / max(count - contexts, 1)
     for at in range(contexts, count):
         # The feature by itself comes last.
         for other in range(max(contexts - _MAX_CROSSES + crosses, 0), contexts + 1):
             is_cross = other < contexts
             key = cross_key(keys[at], keys[other]) if is_cross else keys[at]
             value = np.float64(values[at] * (values[other] if is_cross else np.float32(1)))
-            _add_shared(
-                known,
-                key,
-                value,
-                _CROSS_PRIOR * share if is_cross else _FEATURE_PRIOR,
-                events,
-                work,
-            )
+            prior = own_share * (_CROSS_PRIOR * share * share if is_cross else _FEATURE_PRIOR)
+            _add_shared(known, key, value, prior, events, work)
             crosses += is_cross
     _project(known.pool, work, contexts, _OWN_UNIT_SCALE, dense[OWN_PLACES:OWN_SIZE])
     if has_features:
-        _project(known.pool, work, count, 1.0, dense[OWN_SIZE + SHARED_PLACES :])
+        _project(known.pool, work, count, _SHARED_UNIT_SCALE, dense[OWN_SIZE + SHARED_PLACES :])
     return has_features
+
+
+@kernel
+def observe_rows(scales: RecordArray, numbers: Sparse) -> None:
+    for row in range(len(numbers.starts) - 1):
+        observe_numbers(scales, numbers, row, row < 0)

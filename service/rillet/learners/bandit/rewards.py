@@ -32,15 +32,19 @@ from rillet.learners.supervised.encoding import Examples, has_room, observe_numb
 from rillet.learners.supervised.sgd import begin_event, is_learned
 from rillet.state.records import RecordArray
 
-STATUS_FIELDS = "lowest highest noise disagreement advantage changed usual_inputs"
+STATUS_FIELDS = "lowest highest noise disagreement advantage changed usual_inputs offered"
 """`disagreement` and `advantage` are the sums from which the blend follows."""
-ANSWERS = "value", "score", "deviation", "novelty", "drifted"
-"""`value` is `score` held within the rewards seen. `novelty` is 1 for an action never rewarded."""
-_VALUE, _SCORE, _DEVIATION, _NOVELTY, _DRIFTED = range(len(ANSWERS))
+ANSWERS = "value", "mean", "score", "deviation", "novelty", "drifted"
+"""`value` is `mean` held within the rewards seen, and `score` is what choices go by.
+`novelty` is 1 for an action never rewarded."""
+_VALUE, _MEAN_REWARD, _SCORE, _DEVIATION, _NOVELTY, _DRIFTED = range(len(ANSWERS))
 _MEAN, _VARIANCE, _OWN_VARIANCE = range(3)
 """The last is the part that other actions do not share, and so the part worth exploring."""
 _IDLE_PER_ACTION, _DRIFT_PER_EVENT = 200.0, 1e-8
-_BLEND_PRIOR, _BLEND_EVENTS, _LEAST_BY_ID, _LEAST_RATE = 5.0, 5.0, 0.1, 0.002
+_BLEND_PRIOR, _BLEND_EVENTS, _LEAST_BY_ID, _LEAST_RATE = 10.0, 5.0, 0.1, 0.002
+_FEW_ACTIONS, _MANY_ACTIONS = 10, 40
+_FIRST_BY_ID, _POOLED_CUT, _OPTIMISM, _LUCK = 0.5, 0.9, 2.0, 1.5
+"""The last two are in standard deviations."""
 _DIVERSITY = 0.75
 """Varied contexts explore by themselves (Bastani and others, 2021), so many inputs need less."""
 _WILD_RANGES, _SETTLED_EVENTS = 10.0, 100
@@ -89,20 +93,34 @@ def _estimate(state: Rewards, block: int, has_features: bool, work: Work, out: F
 
 
 @inner_kernel(inline="llvm")
+def _pooling(state: Rewards) -> float:
+    """How far to go by features alone: few actions can each be learned, and many cannot."""
+    actions = max(state.status[0].offered, state.owners.usage[0].count)
+    return float(min(max((actions - _FEW_ACTIONS) / (_MANY_ACTIONS - _FEW_ACTIONS), 0.0), 1.0))
+
+
+@inner_kernel(inline="llvm")
 def _answer(
     state: Rewards, level: int, inputs: int, has_features: bool, estimates: F64, answer: F64
 ) -> None:
-    status, by_id = state.status[0], 0.5
-    if status.noise:
-        prior = _BLEND_PRIOR * status.noise
-        by_id = min(max((status.advantage + prior / 2) / (status.disagreement + prior), 0.0), 1.0)
-    score = by_id * estimates[BY_ID, _MEAN] + (1 - by_id) * estimates[BY_FEATURES, _MEAN]
-    answer[_SCORE], answer[_VALUE] = score, min(max(score, status.lowest), status.highest)
-    share, variances = max(by_id, _LEAST_BY_ID) ** 2, estimates[:, _OWN_VARIANCE]
-    variance = share * variances[BY_ID] + (1 - share) * variances[BY_FEATURES]
-    answer[_DEVIATION] = math.sqrt(status.noise * variance / max(inputs, 1) ** _DIVERSITY)
+    status, pooling = state.status[0], has_features * _pooling(state)
+    # While all rewards have been equal, so are all estimates, and any scale will do.
+    noise = status.noise or 1.0
+    prior, by_id = _BLEND_PRIOR * noise, _FIRST_BY_ID * (1 - _POOLED_CUT * pooling)
+    luck = pooling * _LUCK * math.sqrt(noise * status.disagreement)
+    by_id = (status.advantage - luck + prior * by_id) / (status.disagreement + prior)
+    by_id = min(max(by_id, 0.0), 1.0)
+    mean = by_id * estimates[BY_ID, _MEAN] + (1 - by_id) * estimates[BY_FEATURES, _MEAN]
+    answer[_MEAN_REWARD], answer[_VALUE] = mean, min(max(mean, status.lowest), status.highest)
+    share = max(by_id, _LEAST_BY_ID * (1 - _POOLED_CUT * pooling)) ** 2
+    scale = noise / max(inputs, 1) ** _DIVERSITY
+    of_id = scale * share * estimates[BY_ID, _OWN_VARIANCE]
+    of_features = scale * (1 - share) * estimates[BY_FEATURES, _OWN_VARIANCE]
+    # What one action teaches of features holds for all, so optimism picks the most telling one.
+    answer[_SCORE] = mean + pooling * _OPTIMISM * math.sqrt(of_features)
+    answer[_DEVIATION] = math.sqrt(of_id + (1 - pooling) * of_features)
     rewarded = 0.0 if level == NONE else state.known.vocabulary.counts[level]
-    answer[_NOVELTY] = (share if has_features else 1.0) / (1 + rewarded) ** 2
+    answer[_NOVELTY] = (1 - pooling + pooling * share) / (1 + rewarded) ** 2
     answer[_DRIFTED] = 0
 
 
@@ -116,12 +134,14 @@ def _is_beyond(status: RecordArray, reward: float, estimate: float) -> bool:
 @inner_kernel(inline="llvm")
 def _judge(state: Rewards, reward: float, estimates: F64, answer: F64) -> None:
     """Follows the noise, which regression to trust, and whether the rewards have changed."""
-    status, events = state.status[0], state.progress[0].events
-    square = 0.0 if _is_beyond(status, reward, answer[_SCORE]) else (reward - answer[_SCORE]) ** 2
+    status, events, mean = state.status[0], state.progress[0].events, answer[_MEAN_REWARD]
+    square = 0.0 if _is_beyond(status, reward, mean) else (reward - mean) ** 2
     status.lowest, status.highest = min(status.lowest, reward), max(status.highest, reward)
-    if status.lowest < status.highest:
-        loss = 4 * square / (status.highest - status.lowest) ** 2
-        status.changed = answer[_DRIFTED] = lasting_rise(state.change[0], loss, events, False)
+    if status.noise:
+        # The error's size is no guide, since it also rises as a rare reward is found more often.
+        shortfall = min(max((answer[_VALUE] - reward) / math.sqrt(status.noise), -3.0), 3.0)
+        run = lasting_rise(state.change[0], 1 + shortfall, events, False)
+        status.changed = answer[_DRIFTED] = run
     status.noise += (square - status.noise) * max(2 / events, _LEAST_RATE)
     apart = estimates[BY_ID, _MEAN] - estimates[BY_FEATURES, _MEAN]
     kept = 1 - max(_BLEND_EVENTS / (events + _BLEND_EVENTS), 1e-4)
@@ -181,7 +201,8 @@ def run(
                 return row
         # Learning adds terms, so the answer comes from a pass of its own.
         for learning in range(1 + learns):
-            has_features = read(known, rows, row, action, sides, events if learning else NONE, work)
+            pooling, when = _pooling(state), events if learning else NONE
+            has_features = read(known, rows, row, action, sides, pooling, when, work)
             level, reward = as_int(work.by_id.rows[LEVEL]), 0.0
             if learning:
                 reward = _tamed(status, rows.targets[row], events)
