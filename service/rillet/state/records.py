@@ -34,7 +34,7 @@ class Table(Stateful):
 
     def rows(self) -> RecordArray:
         """A view. While one is held, growing has to copy."""
-        return self.data.view(self._dtype).reshape(len(self.data), *self._row_shape)
+        return np.ndarray((len(self.data), *self._row_shape), self._dtype, self.data)
 
     def grow(self, length: int) -> None:
         if length <= len(self.data):

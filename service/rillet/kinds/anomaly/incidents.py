@@ -33,7 +33,7 @@ _NO_EVENTS = Events(
 
 
 def _room(changes: int) -> Written:
-    rows, events = np.empty((2, changes), np.int64)
+    rows, events = np.empty(changes, np.int64), np.empty(changes, np.int64)
     return Written(np.empty(changes, INCIDENT), rows, events, np.zeros(1, np.int32))
 
 
@@ -51,11 +51,11 @@ class Incidents(Stateful):
         self.changes = Changes()
         self.fields: list[str] = []
         """Those that incidents name. A learner's own columns change when it is replaced."""
-        self._view()
 
-    def _view(self) -> None:
+    @property
+    def _tables(self) -> Tables:
         tables = self.clock, self.tally, self.owners, self.reporters, self.open
-        self._tables = Tables._make(table.rows() for table in tables)
+        return Tables(*map(Table.rows, tables))
 
     def loaded(self) -> None:
         lengths = {len(self.owners), len(self.reporters), len(self.open), self.keys.capacity}
@@ -66,10 +66,9 @@ class Incidents(Stateful):
             is_known = within(incidents["field"][incidents["id"] > 0], NO_COLUMN, len(self.fields))
             causes = np.maximum(incidents["cause"], incidents["paged_cause"])
             require(is_known and within(causes, 0, len(CAUSES)), "incidents")
-        self._view()
 
     def counts(self) -> dict[str, int]:
-        last_id, still_open = self._tables.tally[0].tolist()
+        last_id, still_open = self.tally.rows()[0].tolist()
         return {"open": still_open, "opened": last_id, "last_paged": self.changes.last_paged}
 
     def named(self, faults: RecordArray, name_of: Callable[[int], str]) -> RecordArray:
@@ -90,18 +89,17 @@ class Incidents(Stateful):
         if len(self.owners) < self.keys.capacity:
             for table in self.owners, self.reporters, self.open:
                 table.grow(self.keys.capacity)
-            self._view()
         self._observe(Events(rows, is_new, keys, times, faults), texts, stamp)
         if np.count_nonzero(is_new):
             self.key_texts.put(rows[is_new], texts.take(np.flatnonzero(is_new)))
-            self._tables.owners["event"][rows[is_new]] = 0
+            self.owners.rows()["event"][rows[is_new]] = 0
 
     def expire(self, stamp: float) -> None:
         self._observe(_NO_EVENTS, Texts.missing(0), stamp)
 
     def due(self) -> float | None:
         """The stamp at which a key can next be overdue, if no event comes."""
-        [clock] = self._tables.clock
+        [clock] = self.clock.rows()
         due = float(clock["stamp"] + (clock["next_scan"] - clock["latest"]))
         # Stamps are in whole milliseconds.
         return max(due, clock["stamp"].item()) + 0.002 if abs(due) < 1e11 else None
@@ -139,7 +137,7 @@ class Incidents(Stateful):
         self._close(np.array([row]), slot, stamp)
         if slot == OF_SILENCE:
             # The key is not missed again until it has shown a pace again.
-            self._tables.reporters["intervals"][row] = 0
+            self.reporters.rows()["intervals"][row] = 0
 
     def forget(self, hashes: Sequence[int], stamp: float) -> None:
         rows = self.keys.find(np.array(hashes, np.uint64))

@@ -194,7 +194,8 @@ class Detector(Learner[DetectorSpec]):
             is_unwanted = spec.sign() * findings.values < spec.sign() * findings.expected
             wanted = (findings.shares * ~is_unwanted).sum(axis=1)
             scores *= wanted >= MIN_WANTED_SHARE * findings.shares.sum(axis=1)
-        flags, (ratios, surprises) = np.zeros(batch.size, np.bool_), np.zeros((2, batch.size))
+        flags = np.zeros(batch.size, np.bool_)
+        ratios, surprises = np.zeros(batch.size), np.zeros(batch.size)
         rule = spec.alert_rate, self.highest_score, self.plain_score, self.warm_up // 2, learn
         flag(self.tails.rows(), baselines, scores, verdicts, *rule, flags, ratios, surprises)
         if learn and not self.finds_own_faults:
@@ -222,16 +223,16 @@ class Detector(Learner[DetectorSpec]):
             fields = outputs["fields"][0]
         names = _SourceNames(self.field_names(fields))
         shares = outputs["reason_shares"].round(3)
-        held = shares > 0
+        places = shares.ravel().nonzero()[0]
         listed = [
             {"field": names[column], "share": share}
             if math.isnan(value) or math.isnan(expected)
             else {"field": names[column], "share": share, "value": value, "expected": expected}
             for column, share, value, expected in zip(
-                outputs["reason_columns"][held].tolist(),
-                shares[held].tolist(),
-                outputs["reason_values"][held].tolist(),
-                outputs["reason_expected"][held].tolist(),
+                outputs["reason_columns"].take(places).tolist(),
+                shares.take(places).tolist(),
+                outputs["reason_values"].take(places).tolist(),
+                outputs["reason_expected"].take(places).tolist(),
                 strict=True,
             )
         ]
@@ -240,7 +241,7 @@ class Detector(Learner[DetectorSpec]):
             outputs["score"].tolist(),
             outputs["is_anomaly"].tolist(),
             outputs["seen"].tolist(),
-            held.sum(axis=1).cumsum().tolist(),
+            places.searchsorted(np.arange(MAX_REASONS, shares.size + 1, MAX_REASONS)).tolist(),
             strict=True,
         ):
             ready, reasons, start = seen >= self.warm_up, listed[start:stop], stop
@@ -248,9 +249,7 @@ class Detector(Learner[DetectorSpec]):
             if not ready:
                 answer["events_needed"] = self.warm_up - seen
             answers.append(answer)
-        columns = outputs["reason_columns"]
-        is_twice = held & (columns == np.roll(columns, 1, axis=1)) & np.roll(held, 1, axis=1)
-        if len(set(names.values())) < len(names) or np.count_nonzero(is_twice):
+        if len(set(names.values())) < len(names):
             for answer in answers:
                 answer["reasons"] = _merged(answer["reasons"])
         return answers

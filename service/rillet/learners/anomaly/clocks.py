@@ -44,6 +44,8 @@ def _offset(zone: str, step: float, is_local: bool) -> float:
 
 
 def zone_offsets(zone: str, times: F64, is_local: bool = False) -> F64:
+    if len(times) == 1:
+        return np.array([_offset(zone, times.item() // OFFSET_STEP_S, is_local)])
     steps, places = np.unique(times // OFFSET_STEP_S, return_inverse=True)
     offsets: F64 = np.array([_offset(zone, step, is_local) for step in steps.tolist()])[places]
     return offsets
@@ -53,8 +55,8 @@ def times_of(batch: Batch, zone: str | None) -> Times:
     """A time that is written without an offset is local to `zone`, or else UTC."""
     times, written = batch.amounts.get("time"), batch.amounts.get(UTC_OFFSET)
     if times is None or written is None:
-        unknown = np.full(batch.size, math.nan)
-        return Times(unknown if times is None else times, np.zeros(batch.size))
+        zeros = np.zeros(batch.size)
+        return Times(zeros + math.nan if times is None else times, zeros)
     is_local = np.isnan(written)
     if zone is None:
         return Times(times, np.where(is_local, 0.0, written))

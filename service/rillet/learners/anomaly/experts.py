@@ -50,7 +50,7 @@ STRONGEST_SHARE = 0.3
 """The strongest view's own part in the score; the rest is the mean of all."""
 FIELD_KNEE = 2.0
 """Sigmas past which one field adds ever less, so that several odd fields outweigh it."""
-NARROW_FIELDS = 20
+NARROW_FIELDS, WIDE_DISCOUNT = 20, 0.8
 """Among twice as many fields, it is the rule for some that mostly rest at one value to leave it."""
 MAX_PRODUCT = 1e100
 """Logarithms are summed as a product, which is much faster, until it nears overflow."""
@@ -146,7 +146,9 @@ def score_numbers(
         if view in (NEAR, WIDE):
             reach = max(reach, LONE_REACH * sharpened / max(scored, 1) ** 3)
         sigmas = REACH_SIGMAS * (distances[view] - norm[USUAL]) / reach
-        mean += max(sigmas, LEAST_SIGMAS) / EXPERTS
+        # Among many fields, how they go together says more than each does by itself.
+        weight = 1 - wideness * WIDE_DISCOUNT * (view == FIELDS)
+        mean += weight * max(sigmas, LEAST_SIGMAS) / (EXPERTS - wideness * WIDE_DISCOUNT)
         if sigmas > highest:
             highest, strongest = sigmas, view
     for at in range(len(slots)):

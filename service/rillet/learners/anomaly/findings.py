@@ -56,7 +56,8 @@ class Findings(NamedTuple):
     @staticmethod
     def blank(size: int) -> "Findings":
         shape = size, MAX_REASONS
-        numbers = np.full((2, *shape), math.nan)
+        numbers = np.empty((2, *shape))
+        numbers.fill(math.nan)
         columns, faults = np.zeros(shape, np.int32), np.zeros(size, FAULT)
         return Findings(np.zeros(size), columns, np.zeros(shape), numbers[0], numbers[1], faults)
 
@@ -67,6 +68,11 @@ def attribute_share(
 ) -> None:
     """Offers a column as one of the row's reasons."""
     place = MAX_REASONS - 1
+    for at in range(MAX_REASONS):
+        if findings.shares[row, at] and findings.columns[row, at] == column:
+            place, share = at, share + findings.shares[row, at]
+            if math.isnan(value):
+                value, expected = findings.values[row, at], findings.expected[row, at]
     while place and share > findings.shares[row, place - 1]:
         findings.columns[row, place] = findings.columns[row, place - 1]
         for table in findings.shares, findings.values, findings.expected:

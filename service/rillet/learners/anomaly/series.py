@@ -9,7 +9,7 @@ import numpy as np
 from rillet.errors import Invalid
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown
-from rillet.kernels import F64, I64
+from rillet.kernels import F64, I64, kernel
 from rillet.learners.anomaly.base import Detector
 from rillet.learners.anomaly.clocks import Times, zone_offsets
 from rillet.learners.anomaly.findings import Baselines, Findings
@@ -27,6 +27,14 @@ ROUND_STEPS_S = (
     *(3600.0 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24, 168)),
 )
 ROUNDING = 0.09
+
+
+@kernel
+def _fill(findings: Findings, values: F64, readings: RecordArray) -> None:
+    for row in range(len(values)):
+        reading = readings[row]
+        findings.scores[row], findings.shares[row, 0] = reading.score, reading.score > 0
+        findings.values[row, 0], findings.expected[row, 0] = values[row], reading.expected
 
 
 class SeriesDetector(Detector[SeriesSpec]):
@@ -57,7 +65,8 @@ class SeriesDetector(Detector[SeriesSpec]):
 
     def admit(self, batch: Batch) -> None:
         """Gaps alone, before any value, show a wrong `value_field`."""
-        if batch.size and np.isnan(batch.amounts["value"]).all() and not self.key_events.any():
+        is_new = not (self.keys.size or self.key_events[0])
+        if is_new and batch.size and np.isnan(batch.amounts["value"]).all():
             field = self.spec.value_field
             raise Invalid(f"the required field {shown(field)} is missing", row=1, field=field)
 
@@ -68,7 +77,7 @@ class SeriesDetector(Detector[SeriesSpec]):
         return 1 + len(INTERVAL)
 
     def weights(self, batch: Batch) -> F64:
-        return np.where(np.isnan(batch.amounts["value"]), 0.0, super().weights(batch))
+        return super().weights(batch) * np.isfinite(batch.amounts["value"])
 
     def measure(
         self, batch: Batch, baselines: Baselines, findings: Findings, learn: bool
@@ -77,9 +86,7 @@ class SeriesDetector(Detector[SeriesSpec]):
         values = batch.amounts["value"]
         settings = Settings.of(self.spec, self.spec.counter)
         readings = self.tracker.measure(values, baselines, settings, learn, findings.faults)
-        findings.scores[:] = readings["score"]
-        findings.shares[:, 0] = findings.scores > 0
-        findings.values[:, 0], findings.expected[:, 0] = values, readings["expected"]
+        _fill(findings, values, readings)
         return {name: readings[name] for name in INTERVAL}
 
     def erase(self, rows: I64) -> None:

@@ -4,6 +4,7 @@ A score below NOVEL_SCORE is the forecast's error in sigmas, squeezed. A score a
 start of something that the series has not done before.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -100,11 +101,18 @@ class Settings(NamedTuple):
 
     @staticmethod
     def of(spec: AnomalySpec, is_counter: bool = False) -> "Settings":
-        keep = ENVELOPE_HALF_LIVES * float(spec.half_life or DEFAULT_HALF_LIFE)
-        rarity = math.sqrt(MIN_NOVELTY_RATE / spec.alert_rate)
-        least = MIN_NOVELTY * max(rarity, 1), YOUNG_NOVELTY * rarity
-        memory = Memory(keep, math.log(2) / keep)
-        return Settings(spec.decay(DEFAULT_HALF_LIFE), memory, *least, spec.sign(), is_counter)
+        return _settings(
+            spec.half_life or DEFAULT_HALF_LIFE, spec.alert_rate, spec.sign(), is_counter
+        )
+
+
+@functools.lru_cache(256)
+def _settings(half_life: float, alert_rate: float, direction: int, is_counter: bool) -> Settings:
+    keep = ENVELOPE_HALF_LIVES * float(half_life)
+    rarity = math.sqrt(MIN_NOVELTY_RATE / alert_rate)
+    least = MIN_NOVELTY * max(rarity, 1), YOUNG_NOVELTY * rarity
+    memory = Memory(keep, math.log(2) / keep)
+    return Settings(0.5 ** (1 / half_life), memory, *least, direction, is_counter)
 
 
 @inner_kernel(inline="numba")
@@ -317,7 +325,7 @@ class Tracker(Stateful):
         return self.tracks, self.cells, self.hours, self.noise, self.envelopes, self.sums
 
     def _tables(self) -> Tables:
-        return Tables._make(table.rows() for table in self._all())
+        return Tables(*map(Table.rows, self._all()))
 
     def __len__(self) -> int:
         return len(self.tracks)
