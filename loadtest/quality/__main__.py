@@ -7,8 +7,8 @@ from pathlib import Path
 from loadtest.service import scratch_service
 
 TASKS = [
-    *("late", "clicks", "classify", "regress", "anomaly", "timeseries", "cluster"),
-    *("ratings", "topn", "decompose", "spectral", "graph"),
+    *("late", "clicks", "payments", "visit", "bandit", "classify", "regress", "anomaly"),
+    *("timeseries", "cluster", "ratings", "topn", "decompose", "spectral", "graph"),
 ]
 
 

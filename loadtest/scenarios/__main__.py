@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loadtest.service import scratch_service
 
-SCENARIOS = ["ingestion", "shop", "monitoring", "clicks", "mix"]
+SCENARIOS = ["ingestion", "shop", "monitoring", "clicks", "offers", "mix"]
 
 
 def run_scenario(url, scenario, users, seconds, report):

@@ -12,6 +12,8 @@ from rillet.cli import (
     answers,
     backfill,
     backup,
+    catalogue,
+    choosing,
     demo,
     evaluate,
     forgetting,
@@ -39,6 +41,8 @@ app.command()(models.create)
 app.command()(send.send)
 app.command()(backfill.backfill)
 app.command()(rows.predict)
+app.command()(choosing.rank)
+app.command()(choosing.decide)
 app.command()(evaluate.evaluate)
 app.command("list")(models.list_)
 app.command()(models.show)
@@ -48,6 +52,8 @@ app.command()(models.metrics)
 app.command()(models.summary)
 app.command()(rows.label)
 app.command()(rows.items)
+app.command()(catalogue.catalogue)
+app.command()(catalogue.user)
 app.command()(answers.recommend)
 app.command()(answers.similar)
 app.command()(answers.anomalies)

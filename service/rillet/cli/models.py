@@ -77,7 +77,7 @@ def delete(name: Name, yes: Yes = False, url: Url = None, as_json: AsJson = Fals
 
 def metrics(
     name: Name,
-    reset: Annotated[bool, typer.Option("--reset", help="Then start the scores again.")] = False,
+    reset: Annotated[bool, option("RESET", "Then start the scores again.", "--reset")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -89,7 +89,10 @@ def metrics(
 
 
 def _print_summary(summary: Content) -> None:
-    print_content({key: value for key, value in summary.items() if key != "fields"})
+    shown = {key: value for key, value in summary.items() if key != "fields"}
+    if "log_scaled" in summary:
+        shown["clusters"] = [*map(views.cluster_row, summary["clusters"])]
+    print_content(shown)
     views.print_fields(summary["fields"])
 
 

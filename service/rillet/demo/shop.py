@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from rillet import Client
 from rillet.demo.back_office import Deliveries, Payments, Servers
+from rillet.demo.shipping import Shipping
 from rillet.demo.shoppers import Baskets, Browsing, Clicks
 
-STREAMS = Clicks, Browsing, Payments, Servers, Deliveries, Baskets
+STREAMS = Clicks, Browsing, Payments, Servers, Deliveries, Baskets, Shipping
 HISTORY_S = 120
 HISTORY_STEP_S = 3
 """Short, since late labels trail by one step and the model must get to learn from them."""

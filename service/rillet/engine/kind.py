@@ -36,10 +36,14 @@ class Operation(ABC):
     """As the log stores it."""
     predicts: ClassVar[bool] = False
     """Whether its rows are questions, which a repeat of the request gets answers to again."""
+    checks_fields: ClassVar[bool] = False
+    """Whether it is told of fields that the model has never learned, as a prediction is."""
+    is_whole: ClassVar[bool] = False
+    """Whether its rows belong together, so that they cannot be applied in slices."""
 
     @abstractmethod
     def schema(self, spec: Spec) -> Schema:
-        """It must be the same for every spec that the model can come to have."""
+        """But for `ignore` and shared roles, the same for every spec that the model can have."""
 
     def cost(self, model: "Model", outline: Batch, values: int) -> Cost:
         return model.cost(outline, values)
@@ -72,6 +76,11 @@ class SideState(Stateful):
     def attach(self, learner: Learner[Any], is_new: bool) -> None:
         """Meets the live learner or a challenger. One that `is_new` has not followed this state."""
 
+    def hand_over(self, model: "Model", learner: Learner[Any]) -> None:
+        """Gives a new challenger, or the next live learner, what belongs to the model as a whole
+        but is held by the live learner, since it changes from one event of a batch to the next.
+        """
+
     def admit(self, model: "Model", outline: Batch) -> None:
         """As `Learner.admit`, for events that are to be learned."""
 
@@ -88,6 +97,13 @@ class SideState(Stateful):
     def expire(self, model: "Model") -> None:
         """Does what has come due by `model.clock`."""
 
+    def warm(self, model: "Model", batch: Batch) -> None:
+        """Runs its kernels on a scratch model, which has learned `batch`."""
+
+    def report(self, model: "Model") -> Json:
+        """Added to the model's full metrics and to its summary."""
+        return {}
+
     def counters(self, model: "Model") -> Json:
         """Added to the model's metrics."""
         return {}
@@ -103,7 +119,7 @@ class Kind:
     operations: Sequence[Operation] = ()
     """Besides learning."""
     erasures: Mapping[str, Callable[..., None]] = field(default_factory=dict)
-    """What forgets or joins ids in a learner, given their hashes, by its name in the log."""
+    """What forgets or joins ids in an estimator, given their hashes, by its name in the log."""
     routes: str = ""
     """A module with a FastAPI `router`, or `HOT_ROUTES`, or both."""
 

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-from rillet.engine.commands import find_challenger
 from rillet.engine.model import Model
 from rillet.learners.base import Json
 
@@ -25,15 +24,22 @@ def info(model: Model) -> Json:
 
 
 def metrics(model: Model) -> Json:
-    return model.live.scorecard.report(model.live.estimator) | _counters(model)
+    return (
+        model.live.scorecard.report(model.live.estimator)
+        | _counters(model)
+        | model.side.report(model)
+    )
 
 
 def summary(model: Model) -> Json:
-    return {"events": model.events} | model.live.estimator.summary()
+    own = model.spec.timed_windows()
+    windows = [one.summary() for one in model.windows.all if (one.window, one.is_timed) in own]
+    about = {"events": model.events} | ({"windows": windows} if windows else {})
+    return about | model.live.estimator.summary() | model.side.report(model)
 
 
 def challenger(model: Model, name: str) -> Json:
-    variant = find_challenger(model, name)
+    variant = model.variant(name)
     comparison = variant.comparison.report()
     return {
         "name": name,

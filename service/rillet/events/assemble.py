@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rillet.events.as_sent import rows_as_json
 from rillet.events.batch import Batch
 from rillet.events.bounds import shown, too_many_fields
+from rillet.events.category_texts import CATEGORY_TEXTS, read_category_texts
 from rillet.events.cells import MEMBERS, NO_TEXT, Grid, Problem, number_text
 from rillet.events.faults import GIVEN_TWICE, describe, no_faults, note_fault
 from rillet.events.features import NO_CELL, read_features
 from rillet.events.layout import arrange
 from rillet.events.plan import Plan, plan_for
 from rillet.events.roles import Source, read_amounts, read_ids, read_labels, read_offsets
-from rillet.events.schema import GAP, UTC_OFFSET, Role, Schema
+from rillet.events.schema import AS_SENT, GAP, UTC_OFFSET, Role, Schema
 from rillet.events.spelling import spell_numbers
 from rillet.events.texts import Texts
 from rillet.events.values import BLANK, read_values
@@ -53,6 +55,10 @@ def assemble(grid: Grid, schema: Schema, limits: Limits) -> Batch | Rejection:
         grid.cells, plan, values, timestamps, schema.non_negative, faults, limits
     )
     batch = Batch(grid.size, *arrange(entries, plan))
+    if schema.category_texts:
+        batch.ids[CATEGORY_TEXTS] = read_category_texts(
+            grid.cells, plan.rules.modes, values, grid.size
+        )
     breaches: list[_Breach] = []
     for role in schema.roles:
         if _read_role(role, schema, source, plan, picked, batch) and role.required:
@@ -60,6 +66,8 @@ def assemble(grid: Grid, schema: Schema, limits: Limits) -> Batch | Rejection:
         if role.minimum is not None:
             breaches += _too_small(role, role.minimum, batch.amounts[role.name])
     if not (breaches or grid.problems or np.count_nonzero(faults)):
+        if schema.keeps_text:
+            batch.ids[AS_SENT] = rows_as_json(grid, values, plan, limits)
         return batch
 
     def explain(row: int) -> Problem:

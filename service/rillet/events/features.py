@@ -113,7 +113,7 @@ def _add_waves(numbers: Sparse, at: int, slot: int, local_s: float) -> int:
 
 
 @kernel
-def _without_zero_fraction(data: U8, first: int, last: int) -> int:
+def without_zero_fraction(data: U8, first: int, last: int) -> int:
     """Where "1234.0" ends as a category, since tables write whole numbers either way."""
     end = last
     while end > first and data[end - 1] == ZERO:
@@ -206,7 +206,7 @@ def _read_cells(
             else:
                 first, last = values.firsts[text], values.lasts[text]
                 if kind == NUMBER and mode in (AS_CATEGORY, AS_TEXT):
-                    last = _without_zero_fraction(data, first, last)
+                    last = without_zero_fraction(data, first, last)
                 token = _add_token(tokens, token, slot, data, first, last)
                 if mode == BY_VALUE:
                     after = next_word(data, first, last, values.classes)[1]
@@ -221,6 +221,18 @@ def _read_cells(
         for slot in columns:
             used[np.uint32(slot)] = 1
     return int(at + token)
+
+
+@kernel
+def _pick_shared(cells: Cells, rules: Rules, values: Values, picked: I32) -> None:
+    for row in range(picked.shape[1]):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            column, text = cells.columns[cell], cells.texts[cell]
+            if rules.picks[column] == NO_PICK or rules.modes[column] == UNREAD:
+                continue
+            if np.isnan(cells.numbers[cell]) if text == NO_TEXT else values.kinds[text] == BLANK:
+                continue
+            picked[rules.picks[column], row] = cell
 
 
 def _room(rows: int, size: int, dtype: type) -> Sparse:
@@ -256,4 +268,6 @@ def read_features(
     count = _read_cells(cells, plan.rules, values, non_negative, entries, picked, faults)
     if count > limits.max_values:
         raise too_many_values(limits)
+    if plan.shares:
+        _pick_shared(cells, plan.rules, values, picked)
     return entries, picked

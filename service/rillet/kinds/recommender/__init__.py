@@ -1,7 +1,7 @@
 """Recommenders."""
 
 from rillet.engine.kind import Kind
-from rillet.kinds.recommender.items import SharedCatalogue, UpsertItems
+from rillet.kinds.recommender.items import FORGET_ITEM, SharedCatalogue, UpsertItems
 from rillet.kinds.recommender.scores import RecommendationScorer
 
 RECOMMENDER = Kind(
@@ -13,8 +13,9 @@ RECOMMENDER = Kind(
     SharedCatalogue,
     operations=(UpsertItems(),),
     erasures={
-        "forget_user": lambda learner, user: learner.forget_user(user),
-        "merge_users": lambda learner, into, source: learner.merge_users(into, source),
+        "forget_user": lambda of, user: of.learner.forget_user(user),
+        FORGET_ITEM: lambda of, item: of.learner.forget_item(item),
+        "merge_users": lambda of, into, source: of.learner.merge_users(into, source),
     },
     routes="rillet.kinds.recommender.routes",
 )
