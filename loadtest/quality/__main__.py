@@ -8,7 +8,8 @@ from loadtest.service import scratch_service
 
 TASKS = [
     *("late", "clicks", "payments", "visit", "bandit", "classify", "regress", "anomaly"),
-    *("timeseries", "cluster", "ratings", "topn", "decompose", "spectral", "graph"),
+    *("timeseries", "paging", "forecast", "cluster", "ratings", "topn", "decompose", "spectral"),
+    "graph",
 ]
 
 

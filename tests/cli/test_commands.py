@@ -147,3 +147,18 @@ def test_every_option_is_an_environment_variable():
     options = [p for each in commands for p in each.params if p.param_type_name == "option"]
     # Each limit has a variable of its own.
     assert {option.name for option in options if not option.envvar} == {"limit"}
+
+
+def test_incidents_keys_and_forecasts(rillet, name):
+    rillet("create", name, "anomaly", "--set", "algorithm=series", "--set", "key_field=host")
+    levels = [50 + row % 7 / 7 for row in range(200)] + [90] * 5
+    events = [{"host": "db", "timestamp": 1.7e9 + 60 * t, "value": v} for t, v in enumerate(levels)]
+    rillet("send", name, "-", input=lines_of(events))
+    [incident] = rillet.json("incidents", name, "--state", "open", "--key", "db")
+    assert (incident["cause"], incident["value"]) == ("high", 90)
+    assert "open  db  value  high" in rillet("incidents", name, "-f", "--after", 0, "-n", 1).stdout
+    assert rillet.json("keys", name)[0]["has_open_incident"]
+    assert rillet.json("anomalies", name, "--key", "nope") == []
+    assert "resolved" in rillet("accept", name, incident["id"]).stdout
+    steps = rillet.json("forecast", name, "--key", "db", "--steps", 2)
+    assert [round(step["value"], -1) for step in steps] == [90, 90]

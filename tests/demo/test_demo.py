@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from rillet import Client
+from rillet.demo.back_office import Servers
 from rillet.demo.shop import SNAPSHOT, STREAMS
 from rillet.demo.shoppers import Clicks
 
@@ -38,6 +39,15 @@ def test_feeds_a_running_service(service, client):
     cheap = client.recommend("demo-products", "u1", where={"price": {"max": 20}}, fields="price")
     assert [item["price"] <= 20 for item in cheap["items"]] == [True] * 10
     assert client.anomalies("demo-payments") and client.anomalies("demo-servers")
+
+
+def test_the_sale_overloads_the_database_alone(client):
+    servers = Servers(client)
+    servers.create()
+    servers.play(1.7e9, 160, on_sale=False)
+    servers.play(1.7e9 + 160, 20, on_sale=True)
+    listed = client.incidents(servers.name, state="open")
+    assert [(each["key"], each["cause"]) for each in listed] == [("database", "high")]
 
 
 def test_the_sale_is_found_as_a_drift(client):

@@ -18,6 +18,7 @@ from rillet.cli import (
     evaluate,
     forgetting,
     models,
+    monitoring,
     rows,
     send,
     serve,
@@ -56,7 +57,11 @@ app.command()(catalogue.catalogue)
 app.command()(catalogue.user)
 app.command()(answers.recommend)
 app.command()(answers.similar)
-app.command()(answers.anomalies)
+app.command()(monitoring.incidents)
+app.command()(monitoring.accept)
+app.command()(monitoring.anomalies)
+app.command()(monitoring.keys)
+app.command()(monitoring.forecast)
 app.command()(forgetting.merge)
 app.command()(models.export)
 app.command("import")(models.import_)

@@ -1,13 +1,12 @@
-"""Lists that a model gives: items and anomalies."""
+"""The lists of items that a recommender gives."""
 
-from itertools import islice
 from typing import Annotated, Any
 
 import typer
 
 from rillet.cli.mailing import print_lists, warn_of_notes
 from rillet.cli.options import AsJson, Challenger, Name, Url, connect, option
-from rillet.cli.output import Content, print_content, print_table, report
+from rillet.cli.output import Content, print_content, report
 from rillet.errors import Invalid
 
 Count = Annotated[int, option("N", "How many items.", "--n", "-n")]
@@ -124,30 +123,3 @@ def similar(
     )
     with connect(url) as client:
         report(client.similar(name, item, n, **filters), as_json, _print_list)
-
-
-def _reasons(anomaly: Content) -> str:
-    return ", ".join(f"{reason['field']} {reason['share']:.0%}" for reason in anomaly["reasons"])
-
-
-def _print_anomalies(flagged: list[Content]) -> None:
-    print_table([{**each, "id": str(each["id"]), "reasons": _reasons(each)} for each in flagged])
-
-
-def anomalies(
-    name: Name,
-    after: Annotated[int | None, option("AFTER", "Only those after this id.", min=0)] = None,
-    count: Annotated[int | None, option("N", "How many at most.", "--n", "-n", min=1)] = None,
-    follow: Annotated[bool, option("FOLLOW", "Print them as they come.", "--follow", "-f")] = False,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """List the latest flagged events, or follow them."""
-    with connect(url) as client:
-        if not follow:
-            report(client.anomalies(name, after=after, limit=count), as_json, _print_anomalies)
-            return
-        for anomaly in islice(client.follow_anomalies(name, after=after), count):
-            names = " ".join(filter(None, (anomaly["key"], anomaly["event_id"])))
-            place = f"{anomaly['id']}  {anomaly['time']}  {names}".rstrip()
-            report(anomaly, as_json, f"{place}  score {anomaly['score']:.4g}  {_reasons(anomaly)}")

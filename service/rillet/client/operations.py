@@ -11,7 +11,6 @@ import msgspec
 from rillet.client.backup import MODEL_FILE, BackupOperations
 from rillet.client.choosing import Choosing
 from rillet.client.replies import (
-    Anomaly,
     CataloguePage,
     Challenger,
     Items,
@@ -164,13 +163,6 @@ class Operations(Choosing, RowOperations, BackupOperations):
     ) -> Steps[Items]:
         query = {"item": item, "n": n, "user": user, **filters}
         return self._ask(model_path(name, "similar"), query)
-
-    @Operation
-    def anomalies(
-        self, name: str, *, after: int | None = None, limit: int | None = None
-    ) -> Steps[list[Anomaly]]:
-        """The latest flagged events, or those that follow the id `after`; oldest first."""
-        return self._get(model_path(name, "anomalies"), "anomalies", after=after, limit=limit)
 
     @Operation
     def items(self, name: str, *, offset: int = 0, limit: int = 100) -> Steps[CataloguePage]:

@@ -24,6 +24,7 @@ class Learned(_Written):
     events: int
     """The model's total."""
     deduplicated: NotRequired[int]
+    gaps: NotRequired[int]
     predictions: NotRequired[list[Prediction | None]]
 
 
@@ -91,6 +92,8 @@ class CataloguePage(TypedDict):
 class Reason(TypedDict):
     field: str
     share: float
+    value: NotRequired[float]
+    expected: NotRequired[float]
 
 
 class Anomaly(TypedDict):

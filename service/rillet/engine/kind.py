@@ -121,7 +121,10 @@ class Kind:
     erasures: Mapping[str, Callable[..., None]] = field(default_factory=dict)
     """What forgets or joins ids in an estimator, given their hashes, by its name in the log."""
     routes: str = ""
-    """A module with a FastAPI `router`, or `HOT_ROUTES`, or both."""
+    """A module with a FastAPI `router`, or `HOT_ROUTES`, or both.
+
+    Its `BACKGROUND`, given the engine and the settings, is a context that a worker runs within.
+    """
 
 
 def kind_named(name: str) -> Kind:

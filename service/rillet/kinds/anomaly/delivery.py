@@ -161,6 +161,7 @@ class _Courier:
         self._done: dict[str, tuple[str, int, float]] = {}
         """By model: its incarnation, the position delivered, and when that was."""
         self._busy: set[str] = set()
+        self._retried: set[str] = set()
         self._turns = asyncio.Semaphore(SENT_AT_ONCE)
 
     def _is_due(self, name: str, incarnation: str, counts: Json) -> bool:
@@ -170,17 +171,16 @@ class _Courier:
         return name not in self._busy and (is_behind or (is_stale and counts["open"] > 0))
 
     async def _deliver(self, handle: ModelHandle) -> None:
-        if (position := await _Delivery(handle, self._to, self._http).run()) is not None:
-            self._done[handle.name] = (
-                handle.follower.position.incarnation,
-                position,
-                time.monotonic(),
-            )
+        if (position := await _Delivery(handle, self._to, self._http).run()) is None:
+            self._retried.add(handle.name)
+        else:
+            incarnation = handle.follower.position.incarnation
+            self._done[handle.name] = incarnation, position, time.monotonic()
 
     async def _in_turn(self, name: str) -> None:
         with _next_tick_retries(name):
             async with self._turns:
-                await self._engine.using(name, self._deliver)
+                await self._engine.using(name, self._deliver, counts_as_use=False)
         self._busy.discard(name)
 
     def _loaded(self) -> Iterator[str]:
@@ -208,7 +208,7 @@ class _Courier:
         review_at = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             while True:
-                due = set(self._loaded())
+                due, self._retried = self._retried.union(self._loaded()), set()
                 if time.monotonic() >= review_at:
                     with _next_tick_retries(""):
                         due.update([name async for name in self._left_by_others()])
