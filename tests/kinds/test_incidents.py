@@ -324,3 +324,14 @@ def test_memory_goes_by_keys_and_not_by_the_size_of_a_request():
         cut.learn(events[start : start + 100])
     assert whole.model.array_bytes() == pytest.approx(cut.model.array_bytes(), rel=0.01)
     assert whole.model.array_bytes() - Watch().model.array_bytes() < 256 * 6 * 1024
+
+
+def test_accepting_keeps_the_seasons_even_after_a_chance_repeat():
+    watch, times = Watch(), START + 300 + np.arange(0, 3 * DAY, 300)
+    stream = 50 + 20 * np.sin(2 * np.pi * times / DAY) + noise(len(times))
+    stream[-20:] += 30
+    stream[-1] = stream[-2]
+    watch.send(a=stream)
+    accept_incident.run(watch.model, watch.incidents(state="open")[0]["id"])
+    [peak] = reports.forecast(watch.model, "a", 1, 6 * HOUR)["forecast"]
+    assert peak["value"] == pytest.approx(100, abs=4)

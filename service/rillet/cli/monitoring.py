@@ -12,7 +12,7 @@ from rillet.errors import Invalid
 After = Annotated[int | None, option("AFTER", "Only those after this id.", min=0)]
 Count = Annotated[int | None, option("N", "How many at most.", "--n", "-n", min=1)]
 Follow = Annotated[bool, option("FOLLOW", "Print them as they come.", "--follow", "-f")]
-Key = Annotated[str | None, typer.Option(help="Only this key's.")]
+Key = Annotated[str | None, option("FOR_KEY", "Only this key's.")]
 Since = Annotated[str | None, option("SINCE", "Only from this time on, such as 2025-03-01.")]
 
 
@@ -108,7 +108,7 @@ def keys(name: Name, url: Url = None, as_json: AsJson = False) -> None:
 
 def forecast(
     name: Name,
-    key: Annotated[str | None, typer.Option(help="Needed if the model has a key_field.")] = None,
+    key: Annotated[str | None, option("FOR_KEY", "Needed if the model has a key_field.")] = None,
     steps: Annotated[int, option("STEPS", "How many steps ahead.", min=1)] = 24,
     step_s: Annotated[float | None, option("STEP_S", "By default the key's own pace.")] = None,
     url: Url = None,

@@ -42,6 +42,7 @@ from rillet.learners.anomaly.tracking import (
     SHIFT_PATIENCE,
     SHIFT_RATE,
     SLOPE_EVENTS,
+    STUCK_EVENTS,
     TRACK,
     Forecast,
     Series,
@@ -133,10 +134,12 @@ def _clear(tables: Tables, key: int) -> None:
 
 @inner_kernel
 def _restart(tables: Tables, key: int, time: float, offset: float, value: float) -> None:
-    """Starts a series afresh. A counter's latest reading stays."""
+    """Starts a series afresh. Its pace and a counter's latest reading stay."""
     track = tables.tracks[key]
     counter = track.count, track.counted_at, track.increase, track.step, track.is_counting
+    cadence = track.cadence
     _clear(tables, key)
+    track.cadence = cadence
     track.count, track.counted_at, track.increase, track.step, track.is_counting = counter
     learn_spread(track.spread, value, 1.0, 1.0)
     start_track(track, time, offset, value)
@@ -296,7 +299,7 @@ def _accept(tables: Tables, key: int) -> None:
     track = tables.tracks[key]
     if track.cause == HEALTHY:
         return
-    if track.cause == FLAT or track.repeats:
+    if track.cause == FLAT or track.repeats == STUCK_EVENTS:
         # The seasons of a series that has stopped moving are of no more use.
         time = track.latest_at if track.is_timed else math.nan
         _restart(tables, key, time, track.offset, track.spread[LATEST])

@@ -89,7 +89,7 @@ OUTLIER_SIGMAS, MILD_SIGMAS, DRIFT_SIGMAS = 4.0, 3.0, 2.0
 OUTLIER_MEMORY, OUTLIER_PRIOR_EVENTS = 4000, 1500
 SHIFT_PATIENCE, SHIFT_RATE, INFLATION_RATE = 30, 0.1, 0.03
 """After so many events of a fault, forecasts and scores follow it."""
-SLOPE_EVENTS = 100
+SLOPE_EVENTS, STUCK_EVENTS = 100, 6
 GAP_CADENCES = 3.0
 CADENCE_RATE, MIN_CADENCE_S = 0.02, 1e-3
 RELATIVE_NOISE = 1e-12
@@ -475,7 +475,9 @@ def _learn_fit(track: RecordArray, forecast: Forecast, step: Step) -> None:
 def _follow_fault(track: RecordArray, forecast: Forecast, step: Step, usual: float) -> None:
     """Learns the fault's own level and variance, which recovery drops and acceptance keeps."""
     track.fault_events += 1
-    track.repeats = step.is_still and track.still < 0.5
+    track.repeats = (
+        min(track.repeats + 1, STUCK_EVENTS) if step.is_still and track.still < 0.5 else 0
+    )
     if abs(step.departure_sigmas) < DRIFT_SIGMAS and abs(step.residual_sigmas) > OUTLIER_SIGMAS:
         track.shift = track.recent = 0.0
     miss = step.value - forecast.baseline - track.shift
