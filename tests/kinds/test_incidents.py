@@ -11,7 +11,7 @@ from rillet.events.texts import hash_text
 from rillet.kinds.anomaly import changes, reports
 from rillet.kinds.anomaly.monitor import accept_incident
 from rillet.learners.registry import parse_spec
-from tests.learners.anomaly.streams import DETECTORS, noise
+from tests.learners.anomaly.streams import DETECTORS, noise, rows
 from tests.support import batch_of, copied_state
 
 HOUR, DAY = 3600, 86_400
@@ -335,3 +335,19 @@ def test_accepting_keeps_the_seasons_even_after_a_chance_repeat():
     accept_incident.run(watch.model, watch.incidents(state="open")[0]["id"])
     [peak] = reports.forecast(watch.model, "a", 1, 6 * HOUR)["forecast"]
     assert peak["value"] == pytest.approx(100, abs=4)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "series"])
+def test_events_that_are_marked_as_anomalies_open_one_too(algorithm):
+    watch = Watch(algorithm, target="fault")
+    watch.send(a=50 + noise(300))
+    watch.learn([event | {"fault": True} for event in watch.events(a=[80] * 5)])
+    assert watch.incidents("cause", "state") == [("high", "open")]
+
+
+def test_a_lasting_fault_is_not_its_own_expected_value():
+    watch, usual = Watch("auto", time_field=None, key_field=None), 50 + noise(620, 3)
+    usual[600:, 1] += 30
+    watch.learn(rows(usual))
+    [incident] = watch.incidents("field", "cause", "expected")
+    assert incident == ("b", "high", pytest.approx(50, abs=3))

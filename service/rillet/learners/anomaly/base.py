@@ -165,12 +165,14 @@ class Detector(Learner[DetectorSpec]):
         else:
             rows, is_new = np.zeros(batch.size, np.int64), np.zeros(batch.size, np.bool_)
         weights, verdicts = self.weights(batch), _NO_VERDICTS
+        is_watched = weights > 0
         if self.spec.target:
             verdicts = batch.amounts["target"]
             self.verdicts += int(np.count_nonzero(~np.isnan(verdicts)))
             # An event that is known to be an anomaly says nothing about what is normal.
             weights = np.where(verdicts > 0, 0.0, weights)
-        baselines = Baselines(rows, np.empty(batch.size, np.int64), weights, *self._times(batch))
+        seen = np.empty(batch.size, np.int64)
+        baselines = Baselines(rows, seen, weights, is_watched, *self._times(batch))
         _count(baselines, is_new, self.key_events)
         outputs = self._judge(batch, baselines, verdicts, learn=True)
         outputs["key"] = keys
@@ -180,7 +182,8 @@ class Detector(Learner[DetectorSpec]):
     def predict(self, batch: Batch, detail: bool = False) -> Outputs:
         rows = self.rows_of(key_hashes(batch))
         seen = np.where(rows == NONE, 0, self.key_events[rows])
-        baselines = Baselines(rows, seen, np.zeros(batch.size), *self._times(batch))
+        weights, is_watched = np.zeros(batch.size), np.zeros(batch.size, np.bool_)
+        baselines = Baselines(rows, seen, weights, is_watched, *self._times(batch))
         return self._judge(batch, baselines, _NO_VERDICTS, learn=False)
 
     def _times(self, batch: Batch) -> Times:

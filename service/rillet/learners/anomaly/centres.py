@@ -14,6 +14,8 @@ SPARE_SHARE = 0.15
 MIN_SPARES = 4
 """Several, so that a new mode can gather mass before its centre is moved again."""
 MIN_PULL = 0.01
+STRAY_RATIO = 9.0
+"""A light centre this much nearer than the mass, in squares, was made by the same anomaly."""
 
 
 @inner_kernel
@@ -40,27 +42,32 @@ def _least(values: F64) -> int:
 
 
 @inner_kernel
-def distances_to_mass(masses: F64, distances: F64) -> tuple[int, float, float, float]:
-    """The nearest centre and its squared distance, then the mean squared distances to the
-    nearest NEAR_SHARE and WIDE_SHARE of the mass. Overwrites `distances`."""
+def distances_to_mass(masses: F64, distances: F64) -> tuple[int, int, float, float, float]:
+    """The nearest centre, the one that stands for normal, and the first's squared distance; then
+    the mean squared distances to the nearest NEAR_SHARE and WIDE_SHARE of the mass.
+
+    Overwrites `distances`.
+    """
     total = 0.0
     for centre in range(len(masses)):
         total += masses[centre]
         if not masses[centre]:
             distances[centre] = math.inf
     if not total:
-        return 0, 0.0, 0.0, 0.0
-    nearest = centre = _least(distances)
+        return 0, 0, 0.0, 0.0, 0.0
+    nearest = normal = centre = _least(distances)
     closest = distances[nearest]
     near = wide = covered = 0.0
     while covered < WIDE_SHARE and distances[centre] < math.inf:
         share = masses[centre] / total
         near += distances[centre] * max(min(share, NEAR_SHARE - covered), 0.0)
         wide += distances[centre] * min(share, WIDE_SHARE - covered)
+        if covered < NEAR_SHARE <= covered + share and distances[centre] > STRAY_RATIO * closest:
+            normal = centre
         covered += share
         distances[centre] = math.inf
         centre = _least(distances)
-    return nearest, closest, near / NEAR_SHARE, wide / WIDE_SHARE
+    return nearest, normal, closest, near / NEAR_SHARE, wide / WIDE_SHARE
 
 
 @inner_kernel

@@ -127,7 +127,7 @@ def score_numbers(
     distances[FIELDS] = (softened + math.log(product)) * FIELD_KNEE**2
     positions, to_centres = experts.positions[key], scratch.centre_distances
     square_distances(positions, slots, scratch.values, scratch.metric, to_centres)
-    nearest, distances[CLOSEST], distances[NEAR], distances[WIDE] = distances_to_mass(
+    nearest, usual, distances[CLOSEST], distances[NEAR], distances[WIDE] = distances_to_mass(
         experts.masses[key], to_centres
     )
     count, pattern = enlist(slots, work)
@@ -154,7 +154,7 @@ def score_numbers(
     for at in range(len(slots)):
         normal = experts.spreads[key, slots[at], CENTRE]
         if strongest in (NEAR, WIDE) and slots[at] < len(positions):
-            normal = positions[slots[at], nearest]
+            normal = positions[slots[at], usual]
         work.expected[at] = normal
         if strongest != CORRELATED:
             work.parts[at] = ((scratch.values[at] - normal) * scratch.inverse_scales[at]) ** 2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I32, I64, inner_kernel
+from rillet.kernels import F64, I32, I64, Bools, inner_kernel
 from rillet.state.records import RecordArray, record
 
 MAX_REASONS = 3
@@ -36,6 +36,8 @@ class Baselines(NamedTuple):
     have been another key's, and a prediction must not read it."""
     weights: F64
     """How much the event teaches."""
+    is_watched: Bools
+    """Whether it is evidence of a fault, as an event that is known to be an anomaly still is."""
     times: F64
     """Unix seconds; NaN where an event has no time."""
     offsets: F64

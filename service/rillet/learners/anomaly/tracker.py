@@ -212,7 +212,7 @@ def _measure(
         )
         count, interval = track.count, 1.0
         if settings.is_counter:
-            value, interval = _rate(track, value, time, weight > 0 and not math.isnan(value))
+            value, interval = _rate(track, value, time, baselines.is_watched[row])
             value = value if math.isnan(value) else min(value, MAX_VALUE)
         is_learned = weight > 0 and not math.isnan(value)
         if track.seen:
@@ -246,21 +246,18 @@ def _measure(
                 # Novelty levels off, so the error orders the greatest.
                 novel = NOVEL_SCORE + NOVELTY_GAIN * excess + squeezed / NOVEL_SCORE
                 reading.score = novel if is_novel else squeezed
+            sums, fault.cause = tables.sums[key], track.cause
+            if baselines.is_watched[row] and track.seen >= WARM_UP:
+                beyond = overshoot(envelopes[VALUE], views[VALUE])
+                if track.cause == HEALTHY:
+                    beyond = max(beyond, overshoot(envelopes[RESIDUAL], views[RESIDUAL]))
+                beyond -= YOUNG_OVERSHOOT / track.seen
+                fault.is_further = judge(series, sums, forecast, step, beyond, settings.direction)
+                _report(fault, track, forecast, step)
             if not is_learned:
-                fault.cause = track.cause
                 continue
             is_fresh = learn_spread(track.spread, value, weight, settings.decay)
             if not (is_fresh or _is_misfit(track)):
-                sums = tables.sums[key]
-                if track.seen >= WARM_UP:
-                    beyond = overshoot(envelopes[VALUE], views[VALUE])
-                    if track.cause == HEALTHY:
-                        beyond = max(beyond, overshoot(envelopes[RESIDUAL], views[RESIDUAL]))
-                    beyond -= YOUNG_OVERSHOOT / track.seen
-                    fault.is_further = judge(
-                        series, sums, forecast, step, beyond, settings.direction
-                    )
-                    _report(fault, track, forecast, step)
                 learn_envelopes(envelopes, views, track.seen, settings.memory)
                 learn_track(
                     series, forecast, step, offset, weight, settings.decay, is_suspect(track, sums)

@@ -16,6 +16,7 @@ from rillet.learners.anomaly.seasons import (
     WEEK_HOURS,
     WORKDAYS,
 )
+from rillet.learners.anomaly.spreads import MOVES
 from rillet.learners.anomaly.threshold import MAX_VERDICT_FACTOR, TAIL
 from rillet.learners.anomaly.tracking import NOISE, NOISE_HOURS, NORMAL_REACH, TRACK
 from rillet.state.stateful import FRESH, State, require, take
@@ -119,6 +120,7 @@ def series_to_profiles(state: State) -> State:
         old["spreads"],
         old["episodes"].T,
     )
+    tracks["still"] = np.clip(1 - old["spreads"][:, MOVES] / np.maximum(tracks["seen"], 1), 0, 1)
     tracks["error_reach"] = tracks["residual_reach"] = NORMAL_REACH
     # The seasons were in UTC. They keep their place, and follow local time from the next event.
     tracks["alignment"] = np.nan
