@@ -32,7 +32,7 @@ REVISED_EVENTS, OPPOSITE_SIGMAS = 60, 3.0
 """A young fault's cause can still change."""
 SETTLED_EVENTS = 100
 """A fault that has kept to its new level for so long can be followed by a further one."""
-FADE_CADENCE_S, BURST_FADE = 300.0, 2.0
+FADE_CADENCE_S, MAX_FADE_RATIO, BURST_FADE = 300.0, 4.0, 2.0
 
 
 class Shift(NamedTuple):
@@ -56,8 +56,10 @@ def _tripled_noise(square: float) -> float:
 
 @inner_kernel(inline="llvm")
 def _fade(track: RecordArray) -> float:
-    """Records fade with time, but no faster than they would at one event in five minutes."""
-    return RECORD_FADE * (min(track.cadence / FADE_CADENCE_S, 1.0) if track.is_timed else 1.0)
+    """Records fade with time, but no faster than they would at one event in twenty minutes."""
+    return RECORD_FADE * (
+        min(track.cadence / FADE_CADENCE_S, MAX_FADE_RATIO) if track.is_timed else 1.0
+    )
 
 
 @inner_kernel(inline="llvm")
@@ -126,7 +128,7 @@ def _onset(
             if at < SLOW_RISE and gain > 0:
                 # Correlated noise can wander far, but it cannot jump.
                 leap = correlation * max(side * jump - JUMP_SIGMAS, 0.0) / heaviness**2
-                leap *= max(floor / JUMP_FLOOR, 1.0)
+                leap *= max(floor / (JUMP_FLOOR * heaviness**2), 1.0)
                 gain += min(leap, max(MAX_JUMP_SHARE * strictness * floor - gain, 0.0))
             # At a time of day that is new, only a jump is a sign.
             if side == -direction or (is_unknown and abs(step.error_sigmas) < OUTLIER_SIGMAS):
