@@ -79,6 +79,16 @@ def _correlation_time(track: RecordArray) -> float:
 
 
 @inner_kernel(inline="llvm")
+def _wandering(track: RecordArray) -> float:
+    """Up to 2 for a series like a random walk, which has no level and strays far by chance."""
+    correlation = carry(track)
+    if track.is_timed and 2 * track.cadence < FADE_CADENCE_S:
+        # At a fast pace even noise that soon dies away is much like its last value.
+        correlation *= correlation
+    return 1 + min(max(correlation - WANDERING_CARRY, 0.0) * WANDERING_GAIN, 1.0)
+
+
+@inner_kernel(inline="llvm")
 def _heaviness(track: RecordArray) -> float:
     """1 for normal noise, and more where lone outliers are common."""
     return min(math.sqrt(max(track.outliers / NORMAL_OUTLIERS, 1.0)), MAX_HEAVINESS)
@@ -104,8 +114,7 @@ def _onset(
     beyond = beyond_routine(track, step.departure, sigmas)
     jump = beyond_routine(track, step.error, step.error_sigmas)
     correlation, events = carry(track), _correlation_time(track)
-    # A series that wanders like a random walk has no level to keep to, and strays far by chance.
-    wandering = 1 + min(max(correlation - WANDERING_CARRY, 0.0) * WANDERING_GAIN, 1.0)
+    wandering = _wandering(track)
     is_unknown = track.is_timed and not forecast.season.visits
     heaviness, strictness, fade, called = _heaviness(track), _strictness(track), _fade(track), -1
     for at in range(SUMS):
@@ -122,7 +131,7 @@ def _onset(
                 gain = min(side * beyond / wandering, shift.cap) - shift.allowance
             else:
                 # At a fast pace even the small differences between days would add up.
-                unit = wandering * max(strictness, 1.0) ** 1.5
+                unit = max(wandering, strictness * math.sqrt(strictness))
                 gain = min(side * sigmas / unit, shift.cap) - shift.allowance
             floor = shift.floor * heaviness + shift.floor_per_event * events
             if at < SLOW_RISE and gain > 0:
