@@ -50,7 +50,7 @@ STRONGEST_SHARE = 0.3
 """The strongest view's own part in the score; the rest is the mean of all."""
 FIELD_KNEE = 2.0
 """Sigmas past which one field adds ever less, so that several odd fields outweigh it."""
-NARROW_FIELDS = 20
+NARROW_FIELDS, WIDE_DISCOUNT = 20, 0.8
 """Among twice as many fields, it is the rule for some that mostly rest at one value to leave it."""
 MAX_PRODUCT = 1e100
 """Logarithms are summed as a product, which is much faster, until it nears overflow."""
@@ -127,7 +127,7 @@ def score_numbers(
     distances[FIELDS] = (softened + math.log(product)) * FIELD_KNEE**2
     positions, to_centres = experts.positions[key], scratch.centre_distances
     square_distances(positions, slots, scratch.values, scratch.metric, to_centres)
-    nearest, distances[CLOSEST], distances[NEAR], distances[WIDE] = distances_to_mass(
+    nearest, usual, distances[CLOSEST], distances[NEAR], distances[WIDE] = distances_to_mass(
         experts.masses[key], to_centres
     )
     count, pattern = enlist(slots, work)
@@ -146,13 +146,15 @@ def score_numbers(
         if view in (NEAR, WIDE):
             reach = max(reach, LONE_REACH * sharpened / max(scored, 1) ** 3)
         sigmas = REACH_SIGMAS * (distances[view] - norm[USUAL]) / reach
-        mean += max(sigmas, LEAST_SIGMAS) / EXPERTS
+        # Among many fields, how they go together says more than each does by itself.
+        weight = 1 - wideness * WIDE_DISCOUNT * (view == FIELDS)
+        mean += weight * max(sigmas, LEAST_SIGMAS) / (EXPERTS - wideness * WIDE_DISCOUNT)
         if sigmas > highest:
             highest, strongest = sigmas, view
     for at in range(len(slots)):
         normal = experts.spreads[key, slots[at], CENTRE]
         if strongest in (NEAR, WIDE) and slots[at] < len(positions):
-            normal = positions[slots[at], nearest]
+            normal = positions[slots[at], usual]
         work.expected[at] = normal
         if strongest != CORRELATED:
             work.parts[at] = ((scratch.values[at] - normal) * scratch.inverse_scales[at]) ** 2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rillet.kernels import F64, I32, I64, inner_kernel
+from rillet.kernels import F64, I32, I64, Bools, inner_kernel
 from rillet.state.records import RecordArray, record
 
 MAX_REASONS = 3
@@ -36,6 +36,8 @@ class Baselines(NamedTuple):
     have been another key's, and a prediction must not read it."""
     weights: F64
     """How much the event teaches."""
+    is_watched: Bools
+    """Whether it is evidence of a fault, as an event that is known to be an anomaly still is."""
     times: F64
     """Unix seconds; NaN where an event has no time."""
     offsets: F64
@@ -56,7 +58,8 @@ class Findings(NamedTuple):
     @staticmethod
     def blank(size: int) -> "Findings":
         shape = size, MAX_REASONS
-        numbers = np.full((2, *shape), math.nan)
+        numbers = np.empty((2, *shape))
+        numbers.fill(math.nan)
         columns, faults = np.zeros(shape, np.int32), np.zeros(size, FAULT)
         return Findings(np.zeros(size), columns, np.zeros(shape), numbers[0], numbers[1], faults)
 
@@ -67,6 +70,11 @@ def attribute_share(
 ) -> None:
     """Offers a column as one of the row's reasons."""
     place = MAX_REASONS - 1
+    for at in range(MAX_REASONS):
+        if findings.shares[row, at] and findings.columns[row, at] == column:
+            place, share = at, share + findings.shares[row, at]
+            if math.isnan(value):
+                value, expected = findings.values[row, at], findings.expected[row, at]
     while place and share > findings.shares[row, place - 1]:
         findings.columns[row, place] = findings.columns[row, place - 1]
         for table in findings.shares, findings.values, findings.expected:

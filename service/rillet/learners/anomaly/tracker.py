@@ -4,6 +4,7 @@ A score below NOVEL_SCORE is the forecast's error in sigmas, squeezed. A score a
 start of something that the series has not done before.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ from rillet.learners.anomaly.tracking import (
     SHIFT_PATIENCE,
     SHIFT_RATE,
     SLOPE_EVENTS,
+    STUCK_EVENTS,
     TRACK,
     Forecast,
     Series,
@@ -100,11 +102,18 @@ class Settings(NamedTuple):
 
     @staticmethod
     def of(spec: AnomalySpec, is_counter: bool = False) -> "Settings":
-        keep = ENVELOPE_HALF_LIVES * float(spec.half_life or DEFAULT_HALF_LIFE)
-        rarity = math.sqrt(MIN_NOVELTY_RATE / spec.alert_rate)
-        least = MIN_NOVELTY * max(rarity, 1), YOUNG_NOVELTY * rarity
-        memory = Memory(keep, math.log(2) / keep)
-        return Settings(spec.decay(DEFAULT_HALF_LIFE), memory, *least, spec.sign(), is_counter)
+        return _settings(
+            spec.half_life or DEFAULT_HALF_LIFE, spec.alert_rate, spec.sign(), is_counter
+        )
+
+
+@functools.lru_cache(256)
+def _settings(half_life: float, alert_rate: float, direction: int, is_counter: bool) -> Settings:
+    keep = ENVELOPE_HALF_LIVES * float(half_life)
+    rarity = math.sqrt(MIN_NOVELTY_RATE / alert_rate)
+    least = MIN_NOVELTY * max(rarity, 1), YOUNG_NOVELTY * rarity
+    memory = Memory(keep, math.log(2) / keep)
+    return Settings(0.5 ** (1 / half_life), memory, *least, direction, is_counter)
 
 
 @inner_kernel(inline="numba")
@@ -125,10 +134,12 @@ def _clear(tables: Tables, key: int) -> None:
 
 @inner_kernel
 def _restart(tables: Tables, key: int, time: float, offset: float, value: float) -> None:
-    """Starts a series afresh. A counter's latest reading stays."""
+    """Starts a series afresh. Its pace and a counter's latest reading stay."""
     track = tables.tracks[key]
     counter = track.count, track.counted_at, track.increase, track.step, track.is_counting
+    cadence = track.cadence
     _clear(tables, key)
+    track.cadence = cadence
     track.count, track.counted_at, track.increase, track.step, track.is_counting = counter
     learn_spread(track.spread, value, 1.0, 1.0)
     start_track(track, time, offset, value)
@@ -201,7 +212,7 @@ def _measure(
         )
         count, interval = track.count, 1.0
         if settings.is_counter:
-            value, interval = _rate(track, value, time, weight > 0 and not math.isnan(value))
+            value, interval = _rate(track, value, time, baselines.is_watched[row])
             value = value if math.isnan(value) else min(value, MAX_VALUE)
         is_learned = weight > 0 and not math.isnan(value)
         if track.seen:
@@ -235,21 +246,18 @@ def _measure(
                 # Novelty levels off, so the error orders the greatest.
                 novel = NOVEL_SCORE + NOVELTY_GAIN * excess + squeezed / NOVEL_SCORE
                 reading.score = novel if is_novel else squeezed
+            sums, fault.cause = tables.sums[key], track.cause
+            if baselines.is_watched[row] and track.seen >= WARM_UP:
+                beyond = overshoot(envelopes[VALUE], views[VALUE])
+                if track.cause == HEALTHY:
+                    beyond = max(beyond, overshoot(envelopes[RESIDUAL], views[RESIDUAL]))
+                beyond -= YOUNG_OVERSHOOT / track.seen
+                fault.is_further = judge(series, sums, forecast, step, beyond, settings.direction)
+                _report(fault, track, forecast, step)
             if not is_learned:
-                fault.cause = track.cause
                 continue
             is_fresh = learn_spread(track.spread, value, weight, settings.decay)
             if not (is_fresh or _is_misfit(track)):
-                sums = tables.sums[key]
-                if track.seen >= WARM_UP:
-                    beyond = overshoot(envelopes[VALUE], views[VALUE])
-                    if track.cause == HEALTHY:
-                        beyond = max(beyond, overshoot(envelopes[RESIDUAL], views[RESIDUAL]))
-                    beyond -= YOUNG_OVERSHOOT / track.seen
-                    fault.is_further = judge(
-                        series, sums, forecast, step, beyond, settings.direction
-                    )
-                    _report(fault, track, forecast, step)
                 learn_envelopes(envelopes, views, track.seen, settings.memory)
                 learn_track(
                     series, forecast, step, offset, weight, settings.decay, is_suspect(track, sums)
@@ -288,7 +296,7 @@ def _accept(tables: Tables, key: int) -> None:
     track = tables.tracks[key]
     if track.cause == HEALTHY:
         return
-    if track.cause == FLAT or track.repeats:
+    if track.cause == FLAT or track.repeats == STUCK_EVENTS:
         # The seasons of a series that has stopped moving are of no more use.
         time = track.latest_at if track.is_timed else math.nan
         _restart(tables, key, time, track.offset, track.spread[LATEST])
@@ -317,7 +325,7 @@ class Tracker(Stateful):
         return self.tracks, self.cells, self.hours, self.noise, self.envelopes, self.sums
 
     def _tables(self) -> Tables:
-        return Tables._make(table.rows() for table in self._all())
+        return Tables(*map(Table.rows, self._all()))
 
     def __len__(self) -> int:
         return len(self.tracks)
