@@ -131,8 +131,8 @@ class WindowedSpec(Spec):
         return [(window, self.time_field is not None) for window in self.windows]
 
     def unlearned(self) -> frozenset[str]:
-        """Of the time only the hour and the weekday, which come round again within a stream."""
+        """Slow waves of the time stand still for days, and so would learn a rare class's rate."""
         if not self.time_field:
             return frozenset()
-        of_year = (derived_field(self.time_field, part) for part in ("year_cos", "year_sin"))
-        return frozenset({self.time_field, *of_year})
+        waves = (f"{cycle}_{side}" for cycle in ("week", "year") for side in ("cos", "sin"))
+        return frozenset({self.time_field, *(derived_field(self.time_field, w) for w in waves)})
