@@ -11,7 +11,7 @@ from tests.support import ok
 ROLES = ["read", "write", "admin"]
 KEYS = {f"RILLET_{role.upper()}_KEYS": f"spare-{role}, secret-{role}" for role in ROLES}
 OPEN = {("GET", "/healthz"), ("GET", "/readyz")}
-WRITES = {"events", "labels", "items", "{item}", "{key}", "{event_id}"}
+WRITES = {"events", "labels", "decide", "accept", "items", "{item}", "{key}", "{event_id}"}
 
 
 def key(role):
@@ -22,7 +22,7 @@ def role_for(method, path):
     last = path.rpartition("/")[2]
     if (last in WRITES and method != "GET") or "/users/" in path:
         return "write"
-    reads = last in ("predict", "recommendations", "similar") or method == "GET"
+    reads = last in ("predict", "rank", "recommendations", "similar") or method == "GET"
     return "read" if reads and last not in ("export", "backup") else "admin"
 
 

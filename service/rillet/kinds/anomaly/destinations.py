@@ -41,10 +41,10 @@ class Destination(NamedTuple):
 
 def _summary(model: str, incident: Json) -> str:
     subject = " ".join(filter(None, [incident["key"] or model, incident["field"]]))
+    summary = f"{subject} {'is' if incident['state'] == 'open' else 'was'} {incident['cause']}"
     if incident["value"] is None or incident["expected"] is None:
-        return f"{subject} is {incident['cause']}"
-    numbers = f"{incident['value']:.6g}, expected {incident['expected']:.6g}"
-    return f"{subject} is {incident['cause']}: {numbers}"
+        return summary
+    return f"{summary}: {incident['value']:.6g}, expected {incident['expected']:.6g}"
 
 
 def _alert(notice: Notice) -> Json:
