@@ -11,7 +11,7 @@ from tests.support import ok
 ROLES = ["read", "write", "admin"]
 KEYS = {f"RILLET_{role.upper()}_KEYS": f"spare-{role}, secret-{role}" for role in ROLES}
 OPEN = {("GET", "/healthz"), ("GET", "/readyz")}
-WRITES = {"events", "labels", "decide", "accept", "items", "{item}", "{key}", "{event_id}"}
+WRITES = {"events", "labels", "decide", "accept", "items", "{item}", "{key}", "{value}", "{event_id}"}
 
 
 def key(role):

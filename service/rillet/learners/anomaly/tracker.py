@@ -69,7 +69,7 @@ NOVEL_SCORE = 20.0
 NOVELTY_GAIN = 100.0
 MIN_NOVELTY, MIN_NOVELTY_RATE = 0.04, 0.001
 """The least novelty that counts at this alert rate. A lower rate asks for more."""
-YOUNG_NOVELTY, YOUNG_OVERSHOOT = 40.0, 5.0
+YOUNG_NOVELTY, YOUNG_OVERSHOOT = 60.0, 5.0
 """Divided by the events seen, these are added: a young series breaks records all the time."""
 EPISODE_EVENTS, ESCALATION = 100, 5.0
 """For so long after a novelty, only one so many times greater is new."""
