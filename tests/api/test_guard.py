@@ -11,7 +11,17 @@ from tests.support import ok
 ROLES = ["read", "write", "admin"]
 KEYS = {f"RILLET_{role.upper()}_KEYS": f"spare-{role}, secret-{role}" for role in ROLES}
 OPEN = {("GET", "/healthz"), ("GET", "/readyz")}
-WRITES = {"events", "labels", "decide", "accept", "items", "{item}", "{key}", "{value}", "{event_id}"}
+WRITES = {
+    "events",
+    "labels",
+    "items",
+    "decide",
+    "accept",
+    "{item}",
+    "{key}",
+    "{event_id}",
+    "{value}",
+}
 
 
 def key(role):

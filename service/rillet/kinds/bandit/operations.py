@@ -18,7 +18,7 @@ from rillet.events.texts import Texts, spans
 from rillet.kernels import I64, Bools
 from rillet.kinds.bandit.decisions import Decisions, Offers
 from rillet.kinds.labels import Labelling
-from rillet.kinds.supervised.feedback import with_ids
+from rillet.kinds.supervised.feedback import event_ids
 from rillet.kinds.supervised.pending import EVENT_BYTES, VALUE_BYTES
 from rillet.learners.base import Cost
 from rillet.learners.spec import Spec
@@ -63,15 +63,15 @@ class Decide(Operation):
 
     def apply(self, model: Model, part: Part, batch: Batch) -> Applied:
         decisions, firsts = _decisions(model), _first_rows(batch)
-        ids = with_ids(part, batch).ids["event_id"].take(firsts)
+        ids = event_ids(part, batch, firsts)
         keys = ids.hashes()
         new = np.flatnonzero(decisions.made.unseen(keys))
         offered, wanted = (batch.amounts[r][firsts].astype(np.int64) for r in ("offered", "wanted"))
         most = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE * len(firsts) // max(batch.values, 1))
-        # Each decision's windows must count the ones before it.
-        step = 1 if model.windows.all else max(most // int(offered.max(initial=1)), 1)
-        for start in range(0, len(new), step):
-            some = new[start : start + step]
+        step = max(most // int(offered.max(initial=1)), 1)
+        while len(new):
+            # Each decision's windows must count the ones before it.
+            some, new = np.split(new, [1 if model.windows.all or decisions.is_new else step])
             starts, members = spans(firsts[some] + 2, offered[some])
             rows = joined(batch, np.repeat(firsts[some] + 1, offered[some]), members)
             decisions.decide(model, Offers(keys[some], wanted[some], starts, rows))
@@ -80,9 +80,7 @@ class Decide(Operation):
 
     def answer_again(self, model: Model, part: Part, batch: Batch) -> Predictions:
         firsts = _first_rows(batch)
-        return self._answers(
-            model, batch, firsts, with_ids(part, batch).ids["event_id"].take(firsts)
-        )
+        return self._answers(model, batch, firsts, event_ids(part, batch, firsts))
 
     def _answers(self, model: Model, batch: Batch, firsts: I64, ids: Texts) -> Predictions:
         """A decision's first row has its id and its answer, and the others nothing."""
