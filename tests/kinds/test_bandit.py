@@ -147,3 +147,12 @@ def test_history_needs_an_action_and_other_kinds_do_not_decide(api, create):
         assert cause in ok(api.post(f"{model}/events", json=event | {"reward": 1}), 422)["detail"]
     assert decide(api, model, []) == {"decisions": []}
     assert "bandit" in ok(api.post(f"{create()}/decide", json={"actions": [1]}), 422)["detail"]
+
+
+def test_absurd_rewards_leave_answers_finite(api, create):
+    model = create("bandit", default_reward=None)
+    for number, reward in enumerate([1.7e308, -1.7e308, 0, 1e-300] * 5):
+        [choice] = decide(api, model, {"event_id": number, "actions": ["a", "b"]})["actions"]
+        assert 0 < choice["probability"] <= 1
+        ok(api.post(f"{model}/labels", json={"event_id": number, "reward": reward}))
+    assert ok(api.get(f"{model}/metrics"))["estimates"]["random"]["high"] > 0

@@ -52,7 +52,7 @@ class Choosing(Session):
         self,
         name: str,
         context: Event,
-        candidates: Options,
+        candidates: Iterable[Mapping[str, Any]],
         n: int = 10,
         *,
         label: bool | int | str | None = None,

@@ -73,6 +73,8 @@ def _rows(decision: Decision, raw: _Raw) -> Iterator[bytes]:
 def _place(refusal: Invalid, decisions: list[Decision]) -> None:
     """From a row of what was logged to a decision, and a part of it."""
     row = refusal.row or 0
+    if refusal.field == ID_FIELD:
+        refusal.field, refusal.detail = "event_id", refusal.detail.replace(repr(ID_FIELD), "it")
     for number, decision in enumerate(decisions if row else (), 1):
         if row <= 2 + len(decision.actions):
             part = f"action {row - 2}" if row > 2 else ("event_id", "context")[row - 1]

@@ -28,7 +28,8 @@ from rillet.state.stateful import FIXED, PART, Records, Stored, require, within
 
 MAX_OWN_BLOCKS = 256
 """The actions rewarded most lately have one. The others keep their terms."""
-LARGEST_REWARD = 1e100
+LARGEST_REWARD = 1e50
+"""So that products of its squares stay finite."""
 _KEPT_ENTRIES, _KEPT_AFTER_CHANGE = 64, 0.7
 
 
