@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 
 def draw(rows, path):
+    rows = [row for row in rows if row[-1].endswith("x")]
     labels = [f"{work} ({events}), over {peer}" for work, events, _, peer, *_ in rows]
     ratios = [float(row[-1].removesuffix("x")) for row in rows]
     figure = Figure(figsize=(10, 1 + 0.3 * len(rows)), layout="constrained")

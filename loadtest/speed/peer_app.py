@@ -167,9 +167,25 @@ def pickle_app(redis_url):
     return app
 
 
+def floor_app(redis_url):
+    """The least that a durable write can cost: bare ASGI, and one XADD for each request."""
+    redis = Redis.from_url(redis_url, socket_timeout=None)
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http":
+            await redis.xadd("events", {"body": (await receive())["body"]})
+            headers = [(b"content-length", b"2")]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": b"{}"})
+
+    return app
+
+
 def create():
     name = os.environ["PEER"]
     if name.startswith("redis://"):
         return pickle_app(name)
+    if name.startswith("unix://"):
+        return floor_app(name)
     others = {"implicit": implicit_app, "bandit": bandit_app}
     return others[name]() if name in others else river_app(name)
