@@ -97,10 +97,9 @@ class Connection:
         return reply
 
     async def _on_node(self, node: Node, exchange: Exchange) -> Any:
-        pool = node.redis.connection_pool
         try:
             async with node.turns:
-                wire = await pool.get_connection()
+                wire = await node.connection()
                 try:
                     return await exchange(PinnedConnection(node, wire))
                 except exceptions.ReadOnlyError:
@@ -109,7 +108,7 @@ class Connection:
                     node.refresh_at = 0.0
                     raise
                 finally:
-                    await pool.release(wire)
+                    node.idle.append(wire)
         except BaseException as error:
             node.is_suspect |= type(error) not in STILL_PRIMARY
             raise

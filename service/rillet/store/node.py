@@ -5,6 +5,7 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
+import hiredis
 from redis import exceptions
 from redis.asyncio import Redis, UnixDomainSocketConnection
 from redis.asyncio.retry import Retry
@@ -57,6 +58,8 @@ class Node:
         self.redis: Any = Redis(**place, **client_options(options))
         if "unix_socket_path" in options:
             self.redis.connection_pool.connection_class = _RoomyUnixConnection
+        self.idle: list[Any] = []
+        """Kept out of redis-py's pool, whose bookkeeping costs as much as a round trip."""
         self.turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self.commit_turns = asyncio.Semaphore(MAX_COMMITS)
         self.sent = 0
@@ -75,6 +78,19 @@ class Node:
         """Replicas that have followed it, less those that are known to be down."""
         self.refresh_at = 0.0
         self._replication_id = ""
+
+    async def connection(self) -> Any:
+        """One that is open and has nothing left to read. The caller puts it back in `idle`."""
+        pool = self.redis.connection_pool
+        if self.idle:
+            wire = self.idle.pop()
+            try:
+                if not await wire.can_read():
+                    return wire
+            except NODE_FAILURES:
+                pass
+            await pool.release(wire)
+        return await pool.get_connection()
 
     def observe(self, replication: dict[str, Any]) -> None:
         replicas = [entry for entry in replication.values() if isinstance(entry, dict)]
@@ -107,7 +123,7 @@ class PinnedConnection:
         wire, replies = self._wire, []
         self.node.sent += 1
         try:
-            await wire.send_packed_command(wire.pack_commands(commands), check_health=False)
+            await wire.send_packed_command(_packed(wire, commands), check_health=False)
             for command in commands:
                 try:
                     replies.append(await self.node.redis.parse_response(wire, command[0]))
@@ -126,6 +142,13 @@ class PinnedConnection:
         if not self.node.is_primary:
             raise exceptions.ReadOnlyError
         return replies
+
+
+def _packed(wire: Any, commands: Sequence[Command]) -> Any:
+    """redis-py packs in Python, but sends the payloads that bypass scripts without a copy."""
+    if len(commands) == 1 and commands[0][0] == "EVALSHA":
+        return hiredis.pack_command(tuple(commands[0]))
+    return wire.pack_commands(commands)
 
 
 def raise_refusal(replies: list[Any]) -> None:
