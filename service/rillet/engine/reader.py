@@ -42,6 +42,7 @@ class Reader:
         self._context, self._follower = context, follower
         self._queue: deque[Request] = deque()
         self._reading = False
+        self._last_size = 1
         self._meters = CostMeter(), CostMeter()
         """Without and with detail."""
 
@@ -59,10 +60,10 @@ class Reader:
     async def _read_all(self) -> None:
         try:
             while self._queue:
-                await let_fill(self._queue)
+                await let_fill(self._queue, self._last_size)
                 async with self._follower.lock:
                     waiting, self._queue = self._queue, deque()
-                    everyone = [*waiting]
+                    everyone, self._last_size = [*waiting], len(waiting)
                     try:
                         await self._answer(waiting, await self._is_stale())
                     except Exception as error:

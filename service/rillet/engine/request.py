@@ -181,11 +181,14 @@ def decoding_groups(requests: Sequence[Request]) -> list[list[Request]]:
     return list(groups.values())
 
 
-async def let_fill(queue: deque[Request]) -> None:
+async def let_fill(queue: deque[Request], last_size: int) -> None:
     """Lets in the requests that have already reached the worker, which then share fixed costs.
 
-    Short of a crowd, waiting for those that come meanwhile would only add delay.
+    Short of a crowd, waiting for those that come meanwhile would only add delay. A request that is
+    alone, after a group of `last_size` that was too, has nobody to wait for.
     """
+    if len(queue) == 1 == last_size:
+        return
     size = 0
     while size < len(queue) < FULL_GROUP and queue[0].rows is None:
         size = len(queue)

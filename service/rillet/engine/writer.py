@@ -38,6 +38,7 @@ class Writer:
         self._queue: deque[Request] = deque()
         self._committing = False
         self._settling: deque[asyncio.Task[None]] = deque()
+        self._last_size = 1
         self._backlog = 0
         self._ticket = Ticket(secrets.token_hex(8), 0)
         self._marked_until = 0.0
@@ -69,8 +70,9 @@ class Writer:
                 # Applying one entry overlaps with appending the next, but no further.
                 if len(self._settling) == APPENDS_IN_FLIGHT:
                     await self._settling.popleft()
-                await let_fill(self._queue)
+                await let_fill(self._queue, self._last_size)
                 requests = take_group(self._queue)
+                self._last_size = len(requests)
                 try:
                     await self._commit(requests)
                 except Exception as error:
