@@ -97,6 +97,8 @@ class Ensemble(SgdModel):
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         super().__init__(spec, is_regression)
         batched = spec.batch_size > 1
+        self._parts: Parts | None = None
+        """The kernel's arguments. Whatever replaces an array ends in `_fit_steady`."""
         self.whole_numbers = np.zeros(0, np.int32)
         self.linear: LaggedLayer = LaggedLayer(1, batched)
         self.network = Network(LaggedLayer, batched, spec.seed)
@@ -129,6 +131,7 @@ class Ensemble(SgdModel):
         return 6e-6 + 2e-7 * scores, 1e-7 + 2e-9 * scores, 3 * size + 10_000 * scores
 
     def reserve(self, columns: int, new_categories: int) -> None:
+        self._parts = None  # It would keep each table's old copy until all have grown.
         self.encoder.reserve(columns, new_categories and new_categories + MAX_CROSSES)
         columns, categories = len(self.encoder.scales), self.encoder.categories.capacity
         embeddings = min(categories, EMBEDDINGS)
@@ -142,7 +145,7 @@ class Ensemble(SgdModel):
         self._fit_steady()
 
     def _fit_steady(self) -> None:
-        encoder = self.encoder
+        encoder, self._parts = self.encoder, None
         self.steady.fit(self.width, wide_slot(len(encoder.scales)), encoder.categories.capacity)
 
     def is_slow(self, rows: int) -> bool:
@@ -156,6 +159,7 @@ class Ensemble(SgdModel):
             network.first.clear(NONE - rows[rows < EMBEDDINGS])
 
     def add_class(self) -> None:
+        self._parts = None
         super().add_class()
         self.network.last.add_class()
         self.follower.last.add_class()
@@ -177,8 +181,9 @@ class Ensemble(SgdModel):
         entries = longest_row(rows.numbers.starts, rows.tokens.starts)
         scratch = self._scratch if entries <= _KEPT_ENTRIES else self._scratch_for(entries)
         while True:
+            self._parts = self._parts or self._gather()
             start = run_ensemble(
-                self._gather(), settings, spec.recent_labels, rows, start, scratch, out
+                self._parts, settings, spec.recent_labels, rows, start, scratch, out
             )
             if not self.steady.is_due():
                 return start
