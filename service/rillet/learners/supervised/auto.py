@@ -5,11 +5,11 @@ import numpy as np
 from rillet.kernels import F64, I64
 from rillet.learners.common.ids import NONE
 from rillet.learners.common.scaling import ratio
+from rillet.learners.common.typed import typed
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
 from rillet.learners.supervised.encoding import Examples, longest_row
 from rillet.learners.supervised.ensemble import run_ensemble
-from rillet.learners.supervised.forest import CATEGORIES
 from rillet.learners.supervised.layer import Inputs, LaggedLayer, Layer, with_class
 from rillet.learners.supervised.network import HIDDEN, Network, lagged_net
 from rillet.learners.supervised.parts import Parts, Scratch
@@ -115,7 +115,8 @@ class Ensemble(SgdModel):
         self.spread.reserve(1 + HIDDEN)
         self.usual_effects = np.zeros((0, 1, SUMS), np.float32)
         self._active = Inputs.room_for(1 + HIDDEN)
-        self._scratch = self._scratch_for(_KEPT_ENTRIES)
+        self._scratch: Scratch | None = None
+        self._scratch_shape = 0, 0
         self.reserve(0, 0)
 
     def loaded(self) -> None:
@@ -172,16 +173,13 @@ class Ensemble(SgdModel):
     def advance(
         self, spec: AutoSpec, settings: Settings, rows: Examples, start: int, out: SgdOutputs
     ) -> int:
-        places = CATEGORIES + len(self.encoder.scales)
-        if (len(self._scratch.gradient), len(self._scratch.steady.route.row)) != (
-            self.width,
-            places,
-        ):
-            self._scratch = self._scratch_for(_KEPT_ENTRIES)
+        shape = self.width, len(self.encoder.scales)
+        if self._scratch is None or shape != self._scratch_shape:
+            self._scratch, self._scratch_shape = typed(self._scratch_for(_KEPT_ENTRIES)), shape
         entries = longest_row(rows.numbers.starts, rows.tokens.starts)
         scratch = self._scratch if entries <= _KEPT_ENTRIES else self._scratch_for(entries)
         while True:
-            self._parts = self._parts or self._gather()
+            self._parts = self._parts or typed(self._gather())
             start = run_ensemble(
                 self._parts, settings, spec.recent_labels, rows, start, scratch, out
             )
