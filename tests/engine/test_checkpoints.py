@@ -70,6 +70,27 @@ async def test_a_large_model_goes_on_learning_while_saved_and_then_writes_only_c
     assert stored_chunks(redis) == needed_chunks(redis)
 
 
+async def test_a_failover_that_undoes_a_switch_leaves_the_earlier_checkpoint_whole(
+    worker, new_worker, redis, monkeypatch
+):
+    await worker.send(clicks(10))
+    await worker.checkpoint()
+    await worker.send(clicks(10, seed=1))
+    dumps = {}
+
+    async def replicate(*_):
+        dumps[KEYS.meta] = redis.dump(KEYS.meta)
+
+    async def fail_over(*_):
+        redis.restore(KEYS.meta, 0, dumps[KEYS.meta], replace=True)
+
+    before_each(monkeypatch, "switch", replicate)
+    before_each(monkeypatch, "finish_checkpoint", fail_over)
+    with pytest.raises(LeaseLost):
+        await worker.checkpoint()
+    assert await new_worker().see() == await worker.see()
+
+
 async def test_a_worker_that_stalls_past_its_lease_cannot_replace_a_newer_checkpoint(
     worker, new_worker, redis, monkeypatch
 ):

@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import xxhash
+
 from rillet.errors import Unavailable
 from rillet.store.connection import Connection
 from rillet.store.keys import model_keys
@@ -92,6 +94,8 @@ class CheckpointStore:
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
         self._keys = model_keys(name)
+        self._switched_to = ""
+        """The digest of the manifest that `switch` last stored."""
 
     async def create(
         self,
@@ -195,7 +199,8 @@ class CheckpointStore:
     async def finish_checkpoint(self, holder: str, unused: Sequence[str]) -> None:
         """Follows `switch`, and drops the chunks that nothing names any more."""
         for start in range(0, len(unused), DROPS_PER_CALL):
-            await self._leased("drop_chunks", holder, *unused[start : start + DROPS_PER_CALL])
+            some = unused[start : start + DROPS_PER_CALL]
+            await self._leased("drop_chunks", holder, self._switched_to, *some)
         await self._leased("finish_checkpoint", holder)
 
     async def switch(
@@ -208,6 +213,8 @@ class CheckpointStore:
         due: float | None,
     ) -> None:
         """Makes this the checkpoint, unless it is older than the last or off the log's history."""
+        digest = xxhash.xxh3_128_hexdigest(saved.manifest)
         await self._leased(
-            "switch", holder, *position, *saved, build, _milliseconds(due), *chunk_ids
+            "switch", holder, *position, *saved, build, _milliseconds(due), digest, *chunk_ids
         )
+        self._switched_to = digest
