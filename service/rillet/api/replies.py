@@ -51,21 +51,21 @@ def _listed(name: str, members: list[bytes]) -> Iterator[bytes]:
 
 def listing_reply(content: dict[str, Any], lists: dict[str, list[bytes]], stale: bool) -> Reply:
     """Adds arrays, whose members are JSON already, without ever holding a long one twice."""
-    reply = json_reply(content, stale)
-    if not lists:
-        return reply
+    size = 0
+    for members in lists.values():
+        size += sum(map(len, members))
+    if size <= PIECE_BYTES:
+        content = dict(content)
+        for name, members in lists.items():
+            content[name] = msgspec.Raw(b"[%s]" % b",".join(members))
+        return json_reply(content, stale)
     parts: list[Iterable[bytes]] = []
-    size = 1
     for name, members in lists.items():
         comma = b"," * bool(content or parts)
         parts += (comma,), _listed(name, members)
-        size += (
-            len(comma + b'"":[]') + len(name) + sum(map(len, members)) + max(len(members) - 1, 0)
-        )
-    start, rest = reply.body[:-1], chain(*parts, (b"}",))
-    if size <= PIECE_BYTES:
-        return reply._replace(body=b"".join((start, *rest)))
-    return reply._replace(body=start, rest=rest, rest_bytes=size)
+        size += len(comma + b'"":[]') + len(name) + max(len(members) - 1, 0)
+    reply = json_reply(content, stale)
+    return reply._replace(body=reply.body[:-1], rest=chain(*parts, (b"}",)), rest_bytes=size + 1)
 
 
 def problem(error: Exception, status: int | None = None) -> Reply:

@@ -34,6 +34,9 @@ class _Exchange:
 class HotProtocol(HttpToolsProtocol):
     app: Dispatcher
     _reading: _Exchange | None = None
+    _routed: tuple[bytes, bytes] | None = None
+    """The method and path that `_target` is for, which a connection mostly repeats."""
+    _target: HotTarget | None = None
 
     def on_message_begin(self) -> None:
         self.url, self.headers, self.expect_100_continue = b"", [], False
@@ -41,9 +44,11 @@ class HotProtocol(HttpToolsProtocol):
     def _exchange(self) -> _Exchange | None:
         parser, headers = self.parser, dict(self.headers)
         path, _, query = self.url.partition(b"?")
-        target = self.app.hot_target(parser.get_method().decode(), path)
+        method = parser.get_method()
+        if (method, path) != self._routed:
+            self._routed, self._target = (method, path), self.app.hot_target(method.decode(), path)
         if (
-            target
+            self._target
             and (self.cycle is None or self.cycle.response_complete)
             and int(headers.get(b"content-length", 0)) <= SMALL_BYTES
             and _UNUSUAL.isdisjoint(headers)
@@ -51,7 +56,7 @@ class HotProtocol(HttpToolsProtocol):
             and parser.get_http_version() == "1.1"
             and not self.flow.write_paused
         ):
-            return _Exchange(target, path, query, headers)
+            return _Exchange(self._target, path, query, headers)
         return None
 
     def on_headers_complete(self) -> None:
