@@ -39,6 +39,8 @@ class History:
         """Changes when the model is deleted, or Redis loses a tail."""
         self.head = 0
         """Of the latest append in this era."""
+        self.reads = 0
+        """Of the log, by any worker."""
 
     def begin_era(self):
         self.era, self.head = self.era + 1, 0
@@ -58,6 +60,8 @@ class History:
         elif script == "skip" and reply:
             _, token, exclusion, *_ = args
             self.skips.add((token, int(exclusion[:-1]), Exclusion(exclusion[-1])))
+        elif script == "read":
+            self.reads += 1
         elif script == "delete":
             self.begin_era()
 

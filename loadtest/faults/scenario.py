@@ -133,18 +133,26 @@ class Simulation:
         await self._send("label", {"event_id": self.dice.choice(self.remembered), "y": True})
 
     async def _sight(self, engine):
-        era, head = self.history.era, self.history.head
+        era, head, calls = self.history.era, self.history.head, self.history.reads
+        incarnation = self._meta("incarnation")
 
         def query(handle):
             return handle.query(lambda model: (handle.follower.position, digest(model)))
 
         (position, state), stale = await engine.using(NAME, query)
-        assert stale or era != self.history.era or position.seq >= head, "a read was not current"
+        if not stale and era == self.history.era:
+            assert position.seq >= head, "a read was not current"
+            assert incarnation in ("", position.incarnation), "a read was of a replaced model"
+            assert self._meta("incarnation"), "a read was of a deleted model"
+            on_history = {logged.header.token for logged in self._chain()} | {position.incarnation}
+            assert position.token in on_history, "a read was of a lost tail"
+            self.faults.counts["read with no round trip"] += calls == self.history.reads
         self.sightings.append((position, state))
         return position.token
 
     async def read(self):
-        await self._ask(self._sight)
+        for _ in range(self.dice.choice([1, 4])):
+            await self._ask(self._sight)
 
     async def _command(self, command, **args):
         await self._ask(lambda engine: engine.using(NAME, lambda r: r.command(command, args)))
@@ -175,8 +183,11 @@ class Simulation:
             await asyncio.sleep(THINKING_S)
 
     async def recreate(self):
+        await self.read()
         await self._ask(lambda engine: engine.delete(NAME))
+        await self.read()
         await self.create()
+        await self.read()
 
     async def lose_tail(self):
         """As when a replica that lags is promoted."""
@@ -190,6 +201,7 @@ class Simulation:
         self.redis.command("SADD", REGISTRY.models, NAME)
         self.history.skips, self.tail_lost = skips, True
         self.history.begin_era()
+        await self.read()
 
     async def _client(self, steps):
         for step in steps:
@@ -199,6 +211,9 @@ class Simulation:
 
     def _meta(self, field):
         return (self.redis.command("HGET", KEYS.meta, field) or b"").decode()
+
+    def _chain(self):
+        return self.history.chain(self._meta("token"))[1]
 
     async def run(self, steps):
         dice = self.dice

@@ -27,7 +27,11 @@ def _cost_by_rows(model, part):
 def simulator(folder):
     """Yields a function that runs one seed, and returns how often each thing happened."""
     with ExitStack() as stack:
-        server = stack.enter_context(RedisServer(folder, appendonly="no", rdbcompression="no"))
+        # A rewrite would come at a time that no seed fixes.
+        config = {"appendfsync": "no", "auto_aof_rewrite_percentage": 0, "rdbcompression": "no"}
+        server = stack.enter_context(RedisServer(folder, **config))
+        # Only Redis's files then stand between a worker and a read that is not current.
+        stack.enter_context(patch("rillet.engine.follower.RECHECK_S", float("inf")))
         stack.enter_context(patch.object(Model, "learn", poisonable(Model.learn)))
         # Otherwise measured times would decide where tasks take turns.
         stack.enter_context(patch("rillet.engine.meter.INLINE_UP_TO_S", float("inf")))
@@ -35,7 +39,7 @@ def simulator(folder):
         stack.enter_context(patch("rillet.store.log.INLINE_BYTES", 600))
         # The larger requests are then provisional.
         stack.enter_context(patch("rillet.engine.admission.cost_of", _cost_by_rows))
-        yield partial(_run_seed, SimulatedRedis(server.client))
+        yield partial(_run_seed, SimulatedRedis(server.client, server.folder))
 
 
 def _run_seed(redis, seed, steps=STEPS):

@@ -11,6 +11,7 @@ from collections import Counter
 
 import hiredis
 
+from rillet.store.aof_watch import AofWatch
 from rillet.store.connection import Connection, Unreachable
 from rillet.store.scripts import script
 
@@ -56,7 +57,8 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
 class SimulatedRedis:
     """`witness` is told of every script that has run."""
 
-    def __init__(self, client):
+    def __init__(self, client, folder):
+        self.folder = folder
         self.wire = client.connection_pool.get_connection()
         self.witness = None
 
@@ -98,6 +100,11 @@ class Faults:
         self.dice, self.counts = dice, Counter()
         self.chances = {fault: most * dice.choice((0, 0.5, 1)) for fault, most in self.CHANCES}
 
+    @property
+    def is_private(self):
+        """Whether a new worker can watch Redis's files. The others stand for a second service."""
+        return self.dice.random() < 0.75
+
     def strikes(self, fault):
         struck = self.dice.random() < self.chances.get(fault, 0)
         self.counts[fault] += struck
@@ -115,6 +122,7 @@ class FaultyConnection(Connection):
 
     def __init__(self, redis, faults, on_crash):
         self.timeout_s, self.stalled, self._data_dir = 0.5, False, None
+        self.aof = AofWatch(redis.folder) if faults.is_private else None
         self._redis, self._faults, self._on_crash = redis, faults, on_crash
         self._paused_until = 0.0
         self.crashed = False

@@ -1,9 +1,9 @@
 """Rates beside the peers', one worker each, with Rillet's default durability."""
 
 from contextlib import ExitStack
-from tempfile import TemporaryDirectory
 from functools import partial
 from statistics import median_low
+from tempfile import TemporaryDirectory
 
 from loadtest.service import RedisServer, scratch_service
 from loadtest.speed import shapes

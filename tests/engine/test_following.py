@@ -123,6 +123,26 @@ async def test_a_lost_tail_is_noticed_though_its_numbers_are_used_again(worker, 
     assert (await worker.store.status()).lost_tails == 1
 
 
+async def test_an_entry_lost_while_it_is_fetched_is_not_damage(
+    worker, new_worker, redis, monkeypatch
+):
+    other, fetch = new_worker(), Log.payload
+    await worker.send(clicks(1))
+    await other.events()
+    dumps = {key: redis.dump(key) for key in (KEYS.meta, KEYS.log, KEYS.receipts)}
+    await worker.send(clicks(10_000))
+
+    async def after_a_failover(log, header):
+        while dumps:
+            key, dump = dumps.popitem()
+            redis.restore(key, 0, dump, replace=True)
+        return await fetch(log, header)
+
+    monkeypatch.setattr(Log, "payload", after_a_failover)
+    assert await other.events() == 1
+    assert not dumps
+
+
 def flip_a_bit(redis, token):
     payload = bytearray(redis.hget(KEYS.log, token))
     payload[len(payload) // 2] ^= 1

@@ -77,6 +77,30 @@ def test_a_paused_redis_refuses_writes_and_serves_stale_reads(service, api, name
     assert events_after_retrying(api, name, clicks(10), "paused") == 110
 
 
+def test_reads_that_skip_redis_still_notice_that_it_is_paused(service, api, name):
+    answer = ok(predict(api, name))
+    os.kill(service.redis_pid(), signal.SIGSTOP)
+    try:
+        eventually(lambda: "Rillet-Stale" in predict(api, name).headers)
+        assert ok(predict(api, name)) == answer
+    finally:
+        os.kill(service.redis_pid(), signal.SIGCONT)
+    eventually(lambda: "Rillet-Stale" not in predict(api, name).headers)
+
+
+def test_reads_follow_a_service_that_shares_the_private_redis(service, api, name, tmp_path):
+    path, url = f"/v1/models/{name}", f"unix://{service.data_dir}/redis.sock"
+    with Service(tmp_path, "--redis-url", url) as second, second.api() as other:
+        for learned in range(100, 140):
+            assert [ok(api.get(path))["events"] for _ in range(2)] == [learned] * 2
+            ok(learn(other, name, clicks(1)))
+        ok(api.get(path))
+        assert other.delete(path).is_success
+        assert api.get(path).status_code == 404
+        ok(other.put(path, json=LINEAR), 201)
+        assert ok(api.get(path))["events"] == 0
+
+
 def test_a_full_redis_refuses_writes_until_a_checkpoint_frees_it(service, api, name):
     redis, events, learned = service.redis(), clicks(10_000), 100
     redis.config_set("maxmemory", redis.info("memory")["used_memory"] + 3_000_000)

@@ -5,6 +5,7 @@ import pytest
 from loadtest.faults.simulate import simulator
 from loadtest.faults.world import Faults
 from rillet.engine.follower import Follower
+from rillet.store.aof_watch import AofWatch
 from rillet.store.log import Log
 
 
@@ -23,15 +24,12 @@ def test_every_worker_agrees_with_the_replay(run_seed):
         "poison",
         "snapshot",
         "fatal entry",
+        "read with no round trip",
     }
 
 
 def test_a_seed_repeats_exactly(run_seed):
     assert run_seed(7, steps=6) == run_seed(7, steps=6)
-
-
-def test_an_entry_lost_while_it_is_fetched_is_not_damage(run_seed):
-    assert run_seed(593, steps=2)["lose_tail"]
 
 
 def drop_idempotency_keys(monkeypatch):
@@ -50,9 +48,17 @@ def skip_the_history_check(monkeypatch):
     monkeypatch.setattr(Follower, "reach", trusting)
 
 
+def overlook_writes(monkeypatch):
+    monkeypatch.setattr(AofWatch, "version", lambda watch: "unchanged")
+
+
 @pytest.mark.parametrize(
     ("sabotage", "finding"),
-    [(drop_idempotency_keys, "learned twice"), (skip_the_history_check, "differs|wrong")],
+    [
+        (drop_idempotency_keys, "learned twice"),
+        (skip_the_history_check, "differs|wrong"),
+        (overlook_writes, "a read was"),
+    ],
 )
 def test_a_broken_engine_is_caught_and_the_seed_is_named(run_seed, monkeypatch, sabotage, finding):
     sabotage(monkeypatch)

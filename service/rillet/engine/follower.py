@@ -20,6 +20,7 @@ from rillet.engine.variant import Variant, stored_spec
 from rillet.engine.warm import warm_spec
 from rillet.errors import Damaged, Unavailable
 from rillet.state.stateful import State
+from rillet.store.aof_watch import AofVersion
 from rillet.store.checkpoints import Checkpoint, CheckpointStore
 from rillet.store.connection import Connection
 from rillet.store.log import INLINE_BYTES, Exclusion, Header, Log, Position, Receipt, Replaced
@@ -28,6 +29,8 @@ from rillet.store.registry import ModelRegistry
 SENDER_DECIDES_S = 10.0
 """A request that fails here may have succeeded for its sender, which gets so long to save it."""
 DECISION_POLL_S = 0.05
+RECHECK_S = 0.1
+"""Reads ask Redis this often even if nothing is written, so that they notice an outage."""
 THREADED_FROM_BYTES = 16 * INLINE_BYTES
 _NO_TRIAL = nullcontext()
 logger = logging.getLogger(__name__)
@@ -88,6 +91,10 @@ class Follower:
         self.is_ready = False
         """Whether the model that is loaded has once been at the head of its log."""
         self._trials = Trials(connection, name, self.interrupt)
+        self._aof = connection.aof
+        self._checked: AofVersion | None = None
+        """Redis's files as they were before the model in memory last caught up for a read."""
+        self._recheck_at = 0.0
         self._is_closed = False
         self._suspect: Position | None = None
         """Where an entry last failed. It is tried once more there, a request at a time."""
@@ -103,6 +110,15 @@ class Follower:
         self._is_closed |= for_good
         if self.loaded:
             self.loaded.is_interrupted = True
+
+    async def make_current(self) -> None:
+        """Has the model reflect every write that has been acknowledged, by any worker."""
+        version = self._aof.version() if self._aof else None
+        now = asyncio.get_running_loop().time()
+        if not (self.loaded and version and version == self._checked and now < self._recheck_at):
+            self._checked = None
+            await self.catch_up()
+            self._checked, self._recheck_at = version, now + RECHECK_S
 
     async def catch_up(self) -> None:
         """Applies the log at least up to where its head is now."""
@@ -167,6 +183,7 @@ class Follower:
     async def reload(self) -> None:
         if self._is_closed:
             raise Interrupted
+        self._checked = None
         try:
             checkpoint, state = await self._fetch()
             model = await asyncio.to_thread(_open, checkpoint, state)

@@ -77,7 +77,7 @@ class Reader:
         if self._context.connection.stalled and follower.loaded:
             return True
         try:
-            await follower.catch_up()
+            await follower.make_current()
         except Unavailable:
             if follower.loaded is None:
                 raise

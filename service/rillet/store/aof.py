@@ -24,7 +24,7 @@ _BEGIN, _END = b"*1\r\n$5\r\nMULTI\r\n", b"*1\r\n$4\r\nEXEC\r\n"
 logger = logging.getLogger(__name__)
 
 
-def _command_files(folder: Path) -> list[str]:
+def command_files(folder: Path) -> list[str]:
     """Those that the manifest lists, oldest first."""
     manifest = (folder / MANIFEST).read_text(errors="replace")
     return re.findall(r"^file (\S+) seq \d+ type i\b", manifest, re.MULTILINE)
@@ -35,7 +35,7 @@ def check_complete(folder: Path) -> None:
     holds_files = any(folder.glob(f"{AOF_FOLDER}/*.aof")) or any(folder.glob(f"{AOF_FOLDER}/*.rdb"))
     if (folder / MANIFEST).exists():
         commands = folder.glob(f"{AOF_FOLDER}/*.incr.aof")
-        if _command_files(folder) or not any(path.stat().st_size for path in commands):
+        if command_files(folder) or not any(path.stat().st_size for path in commands):
             return
     elif not holds_files:
         to_load = (folder / DUMP).exists() or (folder / SINGLE_FILE).exists()
@@ -87,7 +87,7 @@ def _torn_from(data: mmap.mmap) -> int | None:
 
 def cut_torn_write(folder: Path) -> bool:
     """Moves a write that was never acknowledged to a file of its own. False if there is none."""
-    names = _command_files(folder) if (folder / MANIFEST).exists() else []
+    names = command_files(folder) if (folder / MANIFEST).exists() else []
     path = folder / AOF_FOLDER / names[-1] if names else None
     if not (path and path.exists() and path.stat().st_size):
         return False

@@ -12,6 +12,7 @@ from redis import exceptions
 
 from rillet.errors import Unavailable
 from rillet.store import disk
+from rillet.store.aof_watch import AofWatch
 from rillet.store.cluster import Cluster
 from rillet.store.node import (
     NODE_FAILURES,
@@ -69,6 +70,7 @@ class Connection:
         data_dir: Path | None = None,
     ) -> None:
         self._data_dir = data_dir
+        self.aof = AofWatch(data_dir) if data_dir else None
         self._data_bytes, self._measured_until = 0, 0.0
         parsed = parse_url(url)
         self.topology = TOPOLOGIES[parsed.layout](parsed)
