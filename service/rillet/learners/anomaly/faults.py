@@ -32,7 +32,7 @@ REVISED_EVENTS, OPPOSITE_SIGMAS = 60, 3.0
 """A young fault's cause can still change."""
 SETTLED_EVENTS = 100
 """A fault that has kept to its new level for so long can be followed by a further one."""
-FADE_CADENCE_S, BURST_FADE = 300.0, 2.0
+FADE_CADENCE_S, MAX_FADE_RATIO, BURST_FADE = 300.0, 4.0, 2.0
 
 
 class Shift(NamedTuple):
@@ -56,8 +56,10 @@ def _tripled_noise(square: float) -> float:
 
 @inner_kernel(inline="llvm")
 def _fade(track: RecordArray) -> float:
-    """Records fade with time, but no faster than they would at one event in five minutes."""
-    return RECORD_FADE * (min(track.cadence / FADE_CADENCE_S, 1.0) if track.is_timed else 1.0)
+    """Records fade with time, but no faster than they would at one event in twenty minutes."""
+    return RECORD_FADE * (
+        min(track.cadence / FADE_CADENCE_S, MAX_FADE_RATIO) if track.is_timed else 1.0
+    )
 
 
 @inner_kernel(inline="llvm")
@@ -74,6 +76,16 @@ def _correlation_time(track: RecordArray) -> float:
     """How many events count as one that is independent."""
     correlation = min(carry(track), MAX_CARRY)
     return (1 + correlation) / (1 - correlation)
+
+
+@inner_kernel(inline="llvm")
+def _wandering(track: RecordArray) -> float:
+    """Up to 2 for a series like a random walk, which has no level and strays far by chance."""
+    correlation = carry(track)
+    if track.is_timed and 2 * track.cadence < FADE_CADENCE_S:
+        # At a fast pace even noise that soon dies away is much like its last value.
+        correlation *= correlation
+    return 1 + min(max(correlation - WANDERING_CARRY, 0.0) * WANDERING_GAIN, 1.0)
 
 
 @inner_kernel(inline="llvm")
@@ -102,8 +114,7 @@ def _onset(
     beyond = beyond_routine(track, step.departure, sigmas)
     jump = beyond_routine(track, step.error, step.error_sigmas)
     correlation, events = carry(track), _correlation_time(track)
-    # A series that wanders like a random walk has no level to keep to, and strays far by chance.
-    wandering = 1 + min(max(correlation - WANDERING_CARRY, 0.0) * WANDERING_GAIN, 1.0)
+    wandering = _wandering(track)
     is_unknown = track.is_timed and not forecast.season.visits
     heaviness, strictness, fade, called = _heaviness(track), _strictness(track), _fade(track), -1
     for at in range(SUMS):
@@ -120,13 +131,13 @@ def _onset(
                 gain = min(side * beyond / wandering, shift.cap) - shift.allowance
             else:
                 # At a fast pace even the small differences between days would add up.
-                unit = wandering * max(strictness, 1.0) ** 1.5
+                unit = max(wandering, strictness * math.sqrt(strictness))
                 gain = min(side * sigmas / unit, shift.cap) - shift.allowance
             floor = shift.floor * heaviness + shift.floor_per_event * events
             if at < SLOW_RISE and gain > 0:
                 # Correlated noise can wander far, but it cannot jump.
                 leap = correlation * max(side * jump - JUMP_SIGMAS, 0.0) / heaviness**2
-                leap *= max(floor / JUMP_FLOOR, 1.0)
+                leap *= max(floor / (JUMP_FLOOR * heaviness**2), 1.0)
                 gain += min(leap, max(MAX_JUMP_SHARE * strictness * floor - gain, 0.0))
             # At a time of day that is new, only a jump is a sign.
             if side == -direction or (is_unknown and abs(step.error_sigmas) < OUTLIER_SIGMAS):
