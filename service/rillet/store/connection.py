@@ -12,6 +12,7 @@ from redis import exceptions
 
 from rillet.errors import Unavailable
 from rillet.store import disk
+from rillet.store.aof_watch import AofWatch
 from rillet.store.cluster import Cluster
 from rillet.store.node import (
     NODE_FAILURES,
@@ -69,6 +70,7 @@ class Connection:
         data_dir: Path | None = None,
     ) -> None:
         self._data_dir = data_dir
+        self.aof = AofWatch(data_dir) if data_dir else None
         self._data_bytes, self._measured_until = 0, 0.0
         parsed = parse_url(url)
         self.topology = TOPOLOGIES[parsed.layout](parsed)
@@ -97,10 +99,9 @@ class Connection:
         return reply
 
     async def _on_node(self, node: Node, exchange: Exchange) -> Any:
-        pool = node.redis.connection_pool
         try:
             async with node.turns:
-                wire = await pool.get_connection()
+                wire = await node.connection()
                 try:
                     return await exchange(PinnedConnection(node, wire))
                 except exceptions.ReadOnlyError:
@@ -109,7 +110,7 @@ class Connection:
                     node.refresh_at = 0.0
                     raise
                 finally:
-                    await pool.release(wire)
+                    node.idle.append(wire)
         except BaseException as error:
             node.is_suspect |= type(error) not in STILL_PRIMARY
             raise

@@ -5,11 +5,11 @@ import numpy as np
 from rillet.kernels import F64, I64
 from rillet.learners.common.ids import NONE
 from rillet.learners.common.scaling import ratio
+from rillet.learners.common.typed import typed
 from rillet.learners.supervised import plain, recent
 from rillet.learners.supervised.attribution import SUMS, slopes_and_variances
 from rillet.learners.supervised.encoding import Examples, longest_row
 from rillet.learners.supervised.ensemble import run_ensemble
-from rillet.learners.supervised.forest import CATEGORIES
 from rillet.learners.supervised.layer import Inputs, LaggedLayer, Layer, with_class
 from rillet.learners.supervised.network import HIDDEN, Network, lagged_net
 from rillet.learners.supervised.parts import Parts, Scratch
@@ -97,6 +97,8 @@ class Ensemble(SgdModel):
     def __init__(self, spec: SgdSpec, is_regression: bool) -> None:
         super().__init__(spec, is_regression)
         batched = spec.batch_size > 1
+        self._parts: Parts | None = None
+        """The kernel's arguments. Whatever replaces an array ends in `_fit_steady`."""
         self.whole_numbers = np.zeros(0, np.int32)
         self.linear: LaggedLayer = LaggedLayer(1, batched)
         self.network = Network(LaggedLayer, batched, spec.seed)
@@ -113,7 +115,8 @@ class Ensemble(SgdModel):
         self.spread.reserve(1 + HIDDEN)
         self.usual_effects = np.zeros((0, 1, SUMS), np.float32)
         self._active = Inputs.room_for(1 + HIDDEN)
-        self._scratch = self._scratch_for(_KEPT_ENTRIES)
+        self._scratch: Scratch | None = None
+        self._scratch_shape = 0, 0
         self.reserve(0, 0)
 
     def loaded(self) -> None:
@@ -129,6 +132,7 @@ class Ensemble(SgdModel):
         return 6e-6 + 2e-7 * scores, 1e-7 + 2e-9 * scores, 3 * size + 10_000 * scores
 
     def reserve(self, columns: int, new_categories: int) -> None:
+        self._parts = None  # It would keep each table's old copy until all have grown.
         self.encoder.reserve(columns, new_categories and new_categories + MAX_CROSSES)
         columns, categories = len(self.encoder.scales), self.encoder.categories.capacity
         embeddings = min(categories, EMBEDDINGS)
@@ -142,7 +146,7 @@ class Ensemble(SgdModel):
         self._fit_steady()
 
     def _fit_steady(self) -> None:
-        encoder = self.encoder
+        encoder, self._parts = self.encoder, None
         self.steady.fit(self.width, wide_slot(len(encoder.scales)), encoder.categories.capacity)
 
     def is_slow(self, rows: int) -> bool:
@@ -156,6 +160,7 @@ class Ensemble(SgdModel):
             network.first.clear(NONE - rows[rows < EMBEDDINGS])
 
     def add_class(self) -> None:
+        self._parts = None
         super().add_class()
         self.network.last.add_class()
         self.follower.last.add_class()
@@ -168,17 +173,15 @@ class Ensemble(SgdModel):
     def advance(
         self, spec: AutoSpec, settings: Settings, rows: Examples, start: int, out: SgdOutputs
     ) -> int:
-        places = CATEGORIES + len(self.encoder.scales)
-        if (len(self._scratch.gradient), len(self._scratch.steady.route.row)) != (
-            self.width,
-            places,
-        ):
-            self._scratch = self._scratch_for(_KEPT_ENTRIES)
+        shape = self.width, len(self.encoder.scales)
+        if self._scratch is None or shape != self._scratch_shape:
+            self._scratch, self._scratch_shape = typed(self._scratch_for(_KEPT_ENTRIES)), shape
         entries = longest_row(rows.numbers.starts, rows.tokens.starts)
         scratch = self._scratch if entries <= _KEPT_ENTRIES else self._scratch_for(entries)
         while True:
+            self._parts = self._parts or typed(self._gather())
             start = run_ensemble(
-                self._gather(), settings, spec.recent_labels, rows, start, scratch, out
+                self._parts, settings, spec.recent_labels, rows, start, scratch, out
             )
             if not self.steady.is_due():
                 return start
