@@ -4,7 +4,6 @@ import argparse
 import importlib
 import shutil
 
-from loadtest.speed.chart import draw
 from loadtest.speed.harness import Plan
 
 SECTIONS = ["versus", "scale", "lists", "choosing", "loops", "clients", "matrix", "backfill"]
@@ -21,7 +20,6 @@ def main():
     parser.add_argument("--only", default="", help="only rows whose names hold this text")
     parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
     parser.add_argument("--seconds", type=int, default=3, help="length of each run")
-    parser.add_argument("--chart", help="a PNG file to draw the versus section in")
     arguments = parser.parse_args()
     if not shutil.which("wrk"):
         parser.error("wrk is not on PATH")
@@ -30,12 +28,8 @@ def main():
         print(f"\n{section.__doc__}\n")
         print_row(section.COLUMNS)
         print_row(["---"] * len(section.COLUMNS))
-        rows = []
         for row in section.run(Plan(arguments.rounds, arguments.seconds, arguments.only)):
             print_row(row)
-            rows.append(row)
-        if name == "versus" and arguments.chart:
-            draw(rows, arguments.chart)
 
 
 if __name__ == "__main__":
