@@ -39,7 +39,7 @@ BIAS_KEY = np.uint64(0x5851F42D4C957F2D)
 _NUMBER = np.uint64(1 << 63)
 _MAX_CROSSES, _COMMON = 2048, 3
 _LEVEL_PRIORS, _POOLED_LEVEL, _BIAS_PRIOR = (0.3, 1.0), 0.001, 0.3
-_INPUT_PRIOR, _BIN_PRIOR = 0.3, 0.05
+_INPUT_PRIOR, _LONE_INPUT_PRIOR, _BIN_PRIOR = 0.3, 3.0, 0.05
 _CONTEXT_PRIOR, _FEATURE_PRIOR, _CROSS_PRIOR = 0.1, 0.1, 0.3
 """Variances, in units of the noise's. The context's are shared out over its inputs."""
 _OWN_CONSTANT, _OWN_UNIT_SCALE, _SHARED_UNIT_SCALE = 0.5, 3.0, 0.4
@@ -192,14 +192,16 @@ def read(
         is_pooled = which == by_features and has_features
         _add(work, which, level, 1.0, _LEVEL_PRIORS[which] * _POOLED_LEVEL ** (is_pooled * pooling))
         _add(work, which, bias, 1.0, _BIAS_PRIOR)
+    # Features can mislead, and then an id must be free to follow one of a few inputs alone.
+    input_prior = _INPUT_PRIOR * share + has_features * _LONE_INPUT_PRIOR * share**6
     dense[0] = _OWN_CONSTANT
     for at in range(contexts):
         value, entry = np.float64(values[at]), _entry(known, keys[at], events)
         crossed, place = cross_key(keys[at], action), _place(known, entry, at < 0, events)
         if place:
-            dense[place] += value * math.sqrt(_INPUT_PRIOR * share)
+            dense[place] += value * math.sqrt(input_prior)
         else:
-            _add(work, by_id, _entry(known, crossed, events), value, _INPUT_PRIOR * share)
+            _add(work, by_id, _entry(known, crossed, events), value, input_prior)
         if work.columns[at] < 0:
             in_bin = cross_key(crossed, np.uint64(8 * (1 + value / (1.5 + abs(value)))))
             _add(work, by_id, _entry(known, in_bin, events), 1.0, _BIN_PRIOR * share)

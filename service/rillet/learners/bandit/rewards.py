@@ -118,7 +118,10 @@ def _answer(
     of_features = scale * (1 - share) * estimates[BY_FEATURES, _OWN_VARIANCE]
     # What one action teaches of features holds for all, so optimism picks the most telling one.
     answer[_SCORE] = mean + pooling * _OPTIMISM * math.sqrt(of_features)
-    answer[_DEVIATION] = math.sqrt(of_id + (1 - pooling) * of_features)
+    # As in Bayesian model averaging, at least one regression is wrong where the two disagree.
+    apart = (estimates[BY_ID, _MEAN] - estimates[BY_FEATURES, _MEAN]) / max(inputs, 1) ** _DIVERSITY
+    of_blend = has_features * by_id * (1 - by_id) * apart * apart
+    answer[_DEVIATION] = math.sqrt(of_id + (1 - pooling) * (of_features + of_blend))
     rewarded = 0.0 if level == NONE else state.known.vocabulary.counts[level]
     answer[_NOVELTY] = (1 - pooling + pooling * share) / (1 + rewarded) ** 2
     answer[_DRIFTED] = 0
