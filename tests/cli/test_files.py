@@ -10,6 +10,19 @@ import pytest
 from rillet.cli.failures import BAD_INPUT, CONFLICT, NOT_FOUND
 
 
+@pytest.fixture(params=["csv", "jsonl"])
+def saved(request, tmp_path):
+    def save(name, rows):
+        path, frame = tmp_path / f"{name}.{request.param}", pd.DataFrame(rows)
+        if request.param == "csv":
+            frame.to_csv(path, index=False)
+        else:
+            frame.to_json(path, orient="records", lines=True)
+        return path
+
+    return save
+
+
 def test_send_ends_with_the_fields_and_the_quality(rillet, model, table):
     lines = [line.split() for line in rillet("send", model, table).stdout.splitlines()]
     assert lines[0][:3] == ["Learned", "200", "rows"]
@@ -72,16 +85,7 @@ def test_evaluate_compares_specs_and_leaves_nothing(rillet, table):
     assert "evaluate-" not in rillet("list").stdout
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-def test_evaluate_scores_a_frozen_model_or_holds_labels_back(rillet, tmp_path, suffix):
-    def saved(name, rows):
-        path, frame = tmp_path / f"{name}.{suffix}", pd.DataFrame(rows)
-        if suffix == "csv":
-            frame.to_csv(path, index=False)
-        else:
-            frame.to_json(path, orient="records", lines=True)
-        return path
-
+def test_evaluate_scores_a_frozen_model_or_holds_labels_back(rillet, saved):
     # The rule turns over at row 1,600, and the ids repeat.
     rows = [{"Event_ID": n % 7, "x": n % 2, "y": n % 2 ^ (n >= 1600)} for n in range(2000)]
     whole, first, last = (
@@ -165,16 +169,7 @@ def test_a_mailing_has_a_line_for_each_user(rillet, name, tmp_path, file, text):
     assert "'user' is missing" in failed.stderr
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-def test_evaluate_scores_a_recommender_on_the_next_visit(rillet, tmp_path, suffix):
-    def saved(name, rows):
-        path, frame = tmp_path / f"{name}.{suffix}", pd.DataFrame(rows)
-        if suffix == "csv":
-            frame.to_csv(path, index=False)
-        else:
-            frame.to_json(path, orient="records", lines=True)
-        return path
-
+def test_evaluate_scores_a_recommender_on_the_next_visit(rillet, saved):
     def visit(hour, user, steps, kind="view"):
         """Each user keeps to one of 20 aisles of 12 items."""
         items = (f"0{user % 20}-{(user // 20 + step) % 12}" for step in steps)
