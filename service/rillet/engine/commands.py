@@ -84,23 +84,20 @@ def _operating(spec: Spec) -> frozenset[str]:
     return spec.operating | spec.last_step().operating
 
 
-def _changed_keys(spec: Spec, changed: Spec, keys: set[str]) -> list[str]:
+def _changed(spec: Spec, changes: Json, free: frozenset[str], refusal: str) -> Spec:
+    """Only the `free` settings may differ. `refusal` has a place for the name of another."""
+    changed = parse_spec(spec.with_changes(changes))
     pairs = (spec, changed), (spec.last_step(), changed.last_step())
-    return [
-        key
-        for key in sorted(keys)
-        if any(getattr(old, key, None) != getattr(new, key, None) for old, new in pairs)
-    ]
+    for key in sorted(changes.keys() - free):
+        if any(getattr(old, key, None) != getattr(new, key, None) for old, new in pairs):
+            raise Invalid(f"{refusal.format(key)}: {', '.join(sorted(free))}", field=key)
+    return changed
 
 
 def _retuned(spec: Spec, changes: Json) -> Spec:
     if isinstance(added := changes.get("ignore"), list):
         changes = changes | {"ignore": spec.ignore + [n for n in added if n not in spec.ignore]}
-    changed = parse_spec(spec.with_changes(changes))
-    for key in _changed_keys(spec, changed, changes.keys() - _operating(spec)):
-        allowed = ", ".join(sorted(_operating(spec)))
-        raise Invalid(f"{key} is fixed at creation; these can change: {allowed}", field=key)
-    return changed
+    return _changed(spec, changes, _operating(spec), "{} is fixed at creation; these can change")
 
 
 @command("retune")
@@ -119,13 +116,8 @@ def retune(model: Model, changes: Json) -> None:
 
 def _copied_spec(live: Spec, changes: Json) -> Spec:
     """What has been learned must still fit."""
-    spec = parse_spec(live.with_changes(changes))
     free = _operating(live) | {"windows", "time_field"}
-    if fixed := _changed_keys(live, spec, changes.keys() - free):
-        allowed = ", ".join(sorted(free))
-        detail = f"a copy of the live model has its {fixed[0]}; these can differ: {allowed}"
-        raise Invalid(detail, field=fixed[0])
-    return spec
+    return _changed(live, changes, free, "a copy of the live model has its {}; these can differ")
 
 
 def challenger_spec(live: Spec, given: Json) -> Spec:
@@ -206,7 +198,7 @@ def erase(model: Model, method: str, hashes: list[int]) -> None:
         model.erasures.append(Erasure(model.seq, model.clock, method, hashes))
 
 
-@command("forget_value", frees_room=True)
+@command(FORGET_VALUE, frees_room=True)
 def forget_value(model: Model, field: str, key: int, hashes: list[int]) -> None:
     """`key` is the value as a window's key, and `hashes` are for the kind's erasure."""
     if FORGET_VALUE in model.kind.erasures:
@@ -342,8 +334,9 @@ def adopt(model: Model, exported: SavedVariant) -> None:
     require(not exported.rest, "other parts")
     model.live = exported.live
     _go_live(model, exported)
-    for name, challenger in model.challengers.items() if model.side.exported else ():
-        model.install(challenger, name)
+    if model.side.exported:
+        for name, challenger in model.challengers.items():
+            model.install(challenger, name)
 
 
 @command("expire")
