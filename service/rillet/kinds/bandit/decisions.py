@@ -163,10 +163,8 @@ class Decisions(Waiting):
     def labelled(self, model: Model, rows: I64) -> None:
         """Rewards are learned at once. A long run of them is mixed with its defaults."""
         if self.default(model) is not None:
-            if len(rows) >= _MIXED_FROM_ROWS and len(
-                due := np.flatnonzero(self._due_defaults(model))
-            ):
-                rows = self.shuffled(np.concatenate([rows, due]))
+            if len(rows) >= _MIXED_FROM_ROWS and (due := self._due_defaults(model)).any():
+                rows = self.shuffled(np.concatenate([rows, np.flatnonzero(due)]))
             self.teach(model, rows)
         super().labelled(model, rows)
 

@@ -91,11 +91,6 @@ def loss_for(scores: F32, miss: Miss, lesson: Lesson) -> float:
 
 
 @inner_kernel
-def loss_of(scores: F32, lesson: Lesson) -> float:
-    return loss_for(scores, judge(scores, lesson, 1.0), lesson)
-
-
-@inner_kernel
 def likeliest(answer: F64, scores: int) -> int:
     best = 0
     for at in range(scores):
